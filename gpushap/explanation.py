@@ -1,0 +1,185 @@
+"""The result of explaining rows."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpushap.errors import InputError
+from gpushap.players import find_name
+from gpushap_kernels.arrays import AnyArray, Array
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explanation:
+    """Attributions, with what is needed to read them.
+
+    `values` has the shape (rows, features), with a second feature axis for a full interaction matrix and
+    a last axis for a model with several outputs. Index it as you would `values`, by position or by name.
+    """
+
+    values: AnyArray
+    base_values: AnyArray  # (rows,) or (rows, outputs)
+    feature_names: list[str]
+    output_names: list[str] | None
+    method: str
+    device: str
+    error_std: AnyArray | None = None  # the shape of `values`; None when they are exact
+    pairs: list[tuple[str, str]] | None = None  # chosen interactions, beside plain `values`
+    pair_values: AnyArray | None = None  # (rows, pairs) or (rows, pairs, outputs)
+    diagnostics: Mapping[str, AnyArray] = field(default_factory=dict)  # arrays whose first axis is the row
+    row_numbers: Array  # each row's place in the table that was explained
+    axes: tuple[str, ...]  # "row", "feature" or "output", for each axis of `values`
+    # The features' values: a DataFrame, a dense or sparse matrix, or None. Always two-dimensional.
+    _inputs: Any = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        sizes = " × ".join(f"{size:,} {axis}s" for size, axis in zip(self.shape, self.axes, strict=True))
+        return f"<Explanation: {sizes or 'one value'}, method {self.method!r}, on {self.device}>"
+
+    @property
+    def data(self) -> Any:
+        """The features' values as an array, with categories as their labels. NaN for a group of columns."""
+        data = self._inputs.to_numpy() if isinstance(self._inputs, pd.DataFrame) else self._inputs
+        if data is None or hasattr(data, "tocsr"):
+            return data
+        return data[slice(None) if "row" in self.axes else 0, slice(None) if "feature" in self.axes else 0]
+
+    @property
+    def converged(self) -> AnyArray | None:
+        """For each row, whether it reached the `tolerance` that was asked for; None if none was."""
+        return self.diagnostics.get("converged")
+
+    def __getitem__(self, key: Any) -> "Explanation":
+        keys = list(key) if isinstance(key, tuple) else [key]
+        if any(part is Ellipsis for part in keys):
+            at = next(i for i, part in enumerate(keys) if part is Ellipsis)
+            keys[at : at + 1] = [slice(None)] * (len(self.axes) - len(keys) + 1)
+        if len(keys) > len(self.axes):
+            raise IndexError(f"too many indices for an explanation with the axes {self.axes}")
+        keys += [slice(None)] * (len(self.axes) - len(keys))
+        result = self
+        features = [part for part, axis in zip(keys, self.axes, strict=True) if axis == "feature"]
+        if "row" in self.axes and not _is_everything(keys[0]):
+            result = result._take_rows(keys[0])
+        if "output" in self.axes and not _is_everything(keys[-1]):
+            result = result._take_outputs(_positions(keys[-1], self.output_names or [], "output"))
+        if not all(map(_is_everything, features)):
+            result = result._take_features(
+                [_positions(part, self.feature_names, "feature") for part in features]
+            )
+        return result
+
+    def _take_rows(self, key: Any) -> "Explanation":
+        if not isinstance(key, slice):
+            key = np.asarray(on_host(key))
+            key = np.arange(len(self))[key if key.size else []]
+        single = not isinstance(key, slice) and key.ndim == 0
+        kept = [key] if single else key
+        inputs = self._inputs.iloc if isinstance(self._inputs, pd.DataFrame) else self._inputs
+        return replace(
+            self,
+            **self._each(("values", "base_values", "error_std", "pair_values"), lambda array: array[key]),
+            diagnostics={name: array[key] for name, array in self.diagnostics.items()},
+            row_numbers=self.row_numbers[kept],
+            axes=self.axes[1:] if single else self.axes,
+            _inputs=None if inputs is None else inputs[kept],
+        )
+
+    def _take_outputs(self, key: Array) -> "Explanation":
+        return replace(
+            self,
+            **self._each(("values", "base_values", "error_std", "pair_values"), lambda a: a[..., key][()]),
+            output_names=[(self.output_names or [])[k] for k in key.ravel()],
+            axes=self.axes if key.ndim else self.axes[:-1],
+        )
+
+    def _take_features(self, keys: list[Array]) -> "Explanation":
+        """With two feature axes, those that remain must list the same features."""
+        listed = [key for key in keys if key.ndim]
+        if len(listed) == 2 and not np.array_equal(*listed):
+            raise IndexError(
+                "choose the same features on both axes of an interaction matrix, or one feature on either"
+            )
+        kept = listed[0] if listed else keys[0].reshape(1)
+        first = self.axes.index("feature")
+
+        def take(array: AnyArray) -> AnyArray:
+            for offset, key in reversed(list(enumerate(keys))):
+                array = array[(slice(None),) * (first + offset) + (key,)]
+            return array
+
+        inputs = self._inputs.iloc if isinstance(self._inputs, pd.DataFrame) else self._inputs
+        return replace(
+            self,
+            **self._each(("values", "error_std"), take),
+            feature_names=[self.feature_names[j] for j in kept],
+            pairs=None,
+            pair_values=None,
+            axes=self.axes[:first] + ("feature",) * len(listed) + self.axes[first + len(keys) :],
+            _inputs=None if inputs is None else inputs[:, kept],
+        )
+
+    def _each(self, names: tuple[str, ...], change: Any) -> dict[str, Any]:
+        return {name: change(getattr(self, name)) for name in names if getattr(self, name) is not None}
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line for each row (and output), in the columns of a result folder."""
+        from gpushap.batch.layout import to_arrow
+
+        return to_arrow(self, with_inputs=False).to_pandas()
+
+    def to_shap(self) -> Any:
+        """The same result as a `shap.Explanation`, which shap's plots draw."""
+        import shap
+
+        data = on_host(self.data)
+        return shap.Explanation(
+            on_host(self.values),
+            base_values=on_host(self.base_values),
+            data=data.toarray().reshape(self.shape[: 1 + ("row" in self.axes)])
+            if hasattr(data, "tocsr")
+            else data,
+            feature_names=self.feature_names if "feature" in self.axes else self.feature_names[0],
+            output_names=self.output_names if "output" in self.axes else None,
+            error_std=on_host(self.error_std),
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a result folder, which `gpushap.load` reads."""
+        from gpushap.batch.saving import save
+
+        save(self, folder)
+
+
+def on_host(array: Any) -> Any:
+    """A CuPy array or CUDA tensor as a NumPy array; anything else unchanged."""
+    if not hasattr(array, "__cuda_array_interface__"):
+        return array
+    return array.get() if hasattr(array, "get") else array.cpu().numpy()
+
+
+def _is_everything(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+def _positions(key: Any, names: list[str], kind: str) -> Array:
+    """An index of any kind as positions: a 0-d array where it removes the axis."""
+    try:
+        if isinstance(key, slice) or np.asarray(key).dtype == bool:
+            return np.arange(len(names))[key]
+        if np.ndim(key):
+            return np.array([find_name(part, names, kind) for part in key], np.intp)
+        return np.array(find_name(key, names, kind))
+    except InputError as error:
+        raise IndexError(str(error)) from None

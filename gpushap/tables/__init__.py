@@ -1,0 +1,1 @@
+"""Users' tables, turned into matrices in a model's own terms."""

@@ -1,0 +1,1 @@
+"""Compiled kernels and their plans: arrays in, arrays out. Private to gpushap."""
