@@ -34,7 +34,7 @@ class Explanation:
     row_numbers: Array  # each row's place in the table that was explained
     axes: tuple[str, ...]  # "row", "feature" or "output", for each axis of `values`
     # The features' values: a DataFrame, a dense or sparse matrix, or None. Always two-dimensional.
-    _inputs: Any = None
+    inputs: Any = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,7 +50,7 @@ class Explanation:
     @property
     def data(self) -> Any:
         """The features' values as an array, with categories as their labels. NaN for a group of columns."""
-        data = self._inputs.to_numpy() if isinstance(self._inputs, pd.DataFrame) else self._inputs
+        data = self.inputs.to_numpy() if isinstance(self.inputs, pd.DataFrame) else self.inputs
         if data is None or hasattr(data, "tocsr"):
             return data
         return data[slice(None) if "row" in self.axes else 0, slice(None) if "feature" in self.axes else 0]
@@ -86,14 +86,14 @@ class Explanation:
             key = np.arange(len(self))[key if key.size else []]
         single = not isinstance(key, slice) and key.ndim == 0
         kept = [key] if single else key
-        inputs = self._inputs.iloc if isinstance(self._inputs, pd.DataFrame) else self._inputs
+        inputs = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
         return replace(
             self,
             **self._each(("values", "base_values", "error_std", "pair_values"), lambda array: array[key]),
             diagnostics={name: array[key] for name, array in self.diagnostics.items()},
             row_numbers=self.row_numbers[kept],
             axes=self.axes[1:] if single else self.axes,
-            _inputs=None if inputs is None else inputs[kept],
+            inputs=None if inputs is None else inputs[kept],
         )
 
     def _take_outputs(self, key: Array) -> "Explanation":
@@ -119,7 +119,7 @@ class Explanation:
                 array = array[(slice(None),) * (first + offset) + (key,)]
             return array
 
-        inputs = self._inputs.iloc if isinstance(self._inputs, pd.DataFrame) else self._inputs
+        inputs = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
         return replace(
             self,
             **self._each(("values", "error_std"), take),
@@ -127,7 +127,7 @@ class Explanation:
             pairs=None,
             pair_values=None,
             axes=self.axes[:first] + ("feature",) * len(listed) + self.axes[first + len(keys) :],
-            _inputs=None if inputs is None else inputs[:, kept],
+            inputs=None if inputs is None else inputs[:, kept],
         )
 
     def _each(self, names: tuple[str, ...], change: Any) -> dict[str, Any]:

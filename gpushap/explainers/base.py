@@ -52,7 +52,7 @@ def make_explanation(
         output_names=None if output_names is None else list(output_names),
         row_numbers=np.arange(first_row, first_row + len(values)),
         axes=("row",) + ("feature",) * (values.ndim - 2) + ("output",) * several,
-        _inputs=_player_inputs(inputs, players),
+        inputs=_player_inputs(inputs, players),
         **described,
     )
 
