@@ -1,0 +1,1 @@
+"""Importers of scikit-learn's tree models, one for each family."""

@@ -1,0 +1,147 @@
+"""Imports XGBoost's Booster and its scikit-learn wrappers."""
+
+import functools
+import itertools
+import json
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from gpushap.models import ubjson
+from gpushap.models.errors import NotAForest, unfitted
+from gpushap.models.forest import build_forest
+from gpushap.models.link import Link
+from gpushap.models.self_check import Imported
+from gpushap.models.trees import Tree
+from gpushap.tables.schema import Categories, Schema
+from gpushap_kernels.arrays import Array
+
+_LINKS: dict[str, Link | None] = {
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], Link("logistic")),
+    **dict.fromkeys(["multi:softprob", "multi:softmax"], Link("softmax")),
+    **dict.fromkeys(
+        ["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], Link("exp")
+    ),
+    "binary:hinge": None,
+}
+
+
+def read(model: Any) -> Imported:
+    is_wrapper = not isinstance(model, xgboost.Booster)
+    source = f"This {type(model).__name__}" if is_wrapper else "This XGBoost Booster"
+    if is_wrapper and not model.__sklearn_is_fitted__():
+        raise unfitted(model)
+    booster = model.get_booster() if is_wrapper else model
+    try:
+        document = ubjson.loads(bytes(booster.save_raw("ubj")))
+    except xgboost.core.XGBoostError as error:
+        raise unfitted(model) from error
+    learner = document["learner"]
+    boosting = learner["gradient_booster"]
+    if boosting["name"] == "gblinear":
+        raise NotAForest(f"{source} is linear (booster='gblinear') and has no trees")
+    stored = boosting.get("gbtree", boosting)["model"]
+    # After early stopping a wrapper predicts with the best round, and a Booster with all.
+    rounds = int(learner["attributes"].get("best_iteration", -1)) + 1 if is_wrapper else 0
+    n_trees = stored["iteration_indptr"][rounds or -1]
+    weights = boosting.get("weight_drop", stored.get("weight_drop", np.ones(n_trees)))
+    missing = float(np.float32(model.missing if is_wrapper else np.nan))
+    trees = [
+        _tree(stored["trees"][i], stored["tree_info"][i], weights[i], not np.isnan(missing))
+        for i in range(n_trees)
+    ]
+    objective = learner["objective"]["name"]
+    intercept = _intercept(learner["learner_model_param"], _LINKS.get(objective))
+    forest = build_forest(
+        trees,
+        _schema(learner, stored),
+        intercept,
+        source=source,
+        link=_LINKS.get(objective, Link()),
+        classes=_classes(model, objective, len(intercept)),
+        offset_replaces_intercept=True,
+        blank=(missing, missing),
+    )
+
+    def predict(rows: Array, **options: Any) -> Array:
+        # A DMatrix suits a booster on any device, and dart honours `base_margin` only through one.
+        data = xgboost.DMatrix(rows, missing=missing, base_margin=options.pop("base_margin", None), nthread=1)
+        return booster.predict(data, iteration_range=(0, rounds), validate_features=False, **options)
+
+    raw = functools.partial(predict, output_margin=True)
+    return Imported(
+        forest,
+        raw,
+        # With multi:softmax a Booster predicts labels, and a classifier the softmax of its margins.
+        prediction=None if objective == "multi:softmax" and hasattr(model, "predict_proba") else predict,
+        tree_sum=lambda rows: raw(rows, base_margin=np.zeros((len(rows), forest.n_outputs))),
+    )
+
+
+def _tree(stored: dict[str, Any], output: int, weight: float, has_marker: bool) -> Tree:
+    left, right, conditions = stored["left_children"], stored["right_children"], stored["split_conditions"]
+    value = conditions
+    if (width := int(stored["tree_param"]["size_leaf_vector"])) > 1:
+        # The right child of a vector leaf is its row of `leaf_weights`.
+        value = stored["leaf_weights"].reshape(-1, width)[np.where(left < 0, right, 0)]
+        right = np.where(left < 0, -1, right)
+    missing_left, categories = stored["default_left"] != 0, {}
+    if len(nodes := stored["categories_nodes"]):
+        spans = zip(nodes.tolist(), stored["categories_segments"], stored["categories_sizes"], strict=True)
+        categories = {node: stored["categories"][start : start + size] for node, start, size in spans}
+        swap = stored["split_type"] == 1  # XGBoost lists the categories that go right
+        left, right, missing_left = (
+            np.where(swap, right, left),
+            np.where(swap, left, right),
+            missing_left ^ swap,
+        )
+    return Tree(
+        left,
+        right,
+        stored["split_indices"],
+        np.nextafter(conditions, -np.inf),  # x < t in float32
+        np.multiply(value, weight, dtype=np.float64),
+        stored["sum_hessian"],
+        missing_left,
+        categories,
+        output,
+        has_marker,
+    )
+
+
+def _intercept(parameters: dict[str, str], link: Link | None) -> Array:
+    """`base_score` on the scale of the margin, rounded as XGBoost rounds it."""
+    n_outputs = max(int(parameters["num_class"]), int(parameters["num_target"]))
+    score = np.broadcast_to(np.array(json.loads(parameters["base_score"]), np.float32), n_outputs)
+    if link == Link("logistic"):
+        return -np.log(1 / score - 1)
+    return np.log(score) if link == Link("exp") else score
+
+
+def _classes(model: Any, objective: str, n_outputs: int) -> list[Any] | None:
+    if objective.startswith("multi:"):
+        count = n_outputs
+    elif n_outputs == 1 and (objective.startswith("binary:") or hasattr(model, "predict_proba")):
+        count = 2
+    else:
+        return None
+    return list(range(count))
+
+
+def _schema(learner: dict[str, Any], stored: dict[str, Any]) -> Schema:
+    encodings = stored.get("cats", {}).get("enc", [])
+    return Schema(
+        int(learner["learner_model_param"]["num_feature"]),
+        tuple(learner["feature_names"]) or None,
+        "float32",
+        {j: Categories(_labels(e), "error") for j, e in enumerate(encodings) if len(e["values"])},
+        absent_is_missing=True,
+    )
+
+
+def _labels(encoding: dict[str, Any]) -> tuple[Any, ...]:
+    if "offsets" not in encoding:
+        return tuple(encoding["values"].tolist())
+    text = encoding["values"].tobytes()
+    return tuple(text[a:b].decode(errors="replace") for a, b in itertools.pairwise(encoding["offsets"]))
