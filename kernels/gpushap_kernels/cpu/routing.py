@@ -3,19 +3,30 @@
 import numpy as np
 
 from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.lanes import aligned_zeros, item
 from gpushap_kernels.ensemble import Ensemble
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH, Columns, Routing
 
-_SEARCH_ROWS = 256
+_SEARCH_ROWS = 128
 
 
 def encode(columns: Columns, matrix: Array) -> Array:
-    """The codes of a float matrix, as int32 of shape (columns, rows)."""
-    codes = np.empty((len(columns.feature), len(matrix)), np.int32)
-    for start in range(0, len(matrix), 4096):
-        values = np.ascontiguousarray(matrix[start : start + 4096].T[columns.feature], np.float64)
-        _search(values, columns.blank, columns.cut_start, columns.cuts, codes, start)
+    """The codes of a float32 or float64 matrix, as int32 of shape (columns, rows)."""
+    return encode_blocks(columns, matrix, max(len(matrix), 1))[0, :-1, : len(matrix)]
+
+
+def encode_blocks(columns: Columns, matrix: Array, lanes: int) -> Array:
+    """The same in the layout of `cpu.blocks`."""
+    codes = aligned_zeros((max(-(-len(matrix) // lanes), 1), len(columns.feature) + 1, lanes), np.int32)
+    if matrix.size:
+        if min(matrix.strides) < 0 or not matrix.flags.aligned:
+            matrix = matrix.copy()
+        # Passing the memory and its strides, not the matrix, lets one compilation serve every layout.
+        down, across = (stride // matrix.itemsize for stride in matrix.strides)
+        size = (len(matrix) - 1) * down + (matrix.shape[1] - 1) * across + 1
+        memory = np.lib.stride_tricks.as_strided(matrix, (size,), (matrix.itemsize,), writeable=False)
+        _search(memory, len(matrix), down, across, columns, np.empty(_SEARCH_ROWS), codes)
     return codes
 
 
@@ -35,26 +46,36 @@ def goes_left(code: int, low: int, width: int, sets: Array) -> bool:
     return bool(np.uint32(code - low) < np.uint32(width))
 
 
+@helper
+def _search_column(x: Array, cuts: Array, low: float, high: float, below: Array) -> None:
+    # All rows take each halving together, so there is no branch to mispredict.
+    left = len(cuts)
+    while left > 0:
+        half = max(left // 2, 1)
+        for row in range(len(x)):
+            below[row] += half * (item(cuts, below[row] + half - 1) < x[row])
+        left -= half
+    for row in range(len(x)):
+        missing = np.isnan(x[row]) | ((low <= x[row]) & (x[row] <= high))
+        below[row] = 0 if missing else below[row] + 1
+
+
 @kernel
-def _search(values: Array, blank: Array, cut_start: Array, cuts: Array, codes: Array, first: int) -> None:
-    for column in range(len(values)):
-        own = cuts[cut_start[column] : cut_start[column + 1]]
-        low, high = blank[column, 0], blank[column, 1]
-        for start in range(0, values.shape[1], _SEARCH_ROWS):
-            x = values[column, start : start + _SEARCH_ROWS]
-            below = codes[column, first + start : first + start + len(x)]
-            for row in range(len(x)):
-                below[row] = 0
-            # All rows take each halving together, so there is no branch to mispredict.
-            left = len(own)
-            while left > 0:
-                half = max(left // 2, 1)
-                for row in range(len(x)):
-                    below[row] += half * (own[np.uint64(below[row] + half - 1)] < x[row])
-                left -= half
-            for row in range(len(x)):
-                missing = np.isnan(x[row]) | ((low <= x[row]) & (x[row] <= high))
-                below[row] = 0 if missing else below[row] + 1
+def _search(
+    memory: Array, n_rows: int, down: int, across: int, columns: Columns, x: Array, codes: Array
+) -> None:
+    lanes = codes.shape[2]
+    for block in range(len(codes)):
+        for lane in range(0, min(lanes, n_rows - block * lanes), len(x)):
+            first = block * lanes + lane
+            count = min(len(x), lanes - lane, n_rows - first)
+            for column in range(len(columns.feature)):
+                at = first * down + columns.feature[column] * across
+                for row in range(count):
+                    x[row] = item(memory, at + row * down)
+                cuts = columns.cuts[columns.cut_start[column] : columns.cut_start[column + 1]]
+                low, high = columns.blank[column, 0], columns.blank[column, 1]
+                _search_column(x[:count], cuts, low, high, codes[block, column, lane:])
 
 
 @kernel

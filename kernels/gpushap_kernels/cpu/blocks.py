@@ -1,0 +1,58 @@
+"""What the SIMD kernels share. They take rows in blocks, with one row in each lane.
+
+Codes have the shape (blocks, columns + 1, lanes), the last column being scratch, and sums the shape
+(blocks, sums, lanes). A kernel runs one stretch of its plan, small enough to stay in cache, on each block
+in turn. It adds up a stretch in its own precision, and then flushes that into the float64 sums.
+"""
+
+import numpy as np
+
+from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.lanes import filled, load, store, widen
+from gpushap_kernels.cpu.routing import goes_left
+from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.plans.readout import Readout
+from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH
+
+_CACHED_BYTES = 256 << 10
+_ADDS_PER_FLUSHED_SUM = 32
+
+
+def stretch_steps(n_steps: int, n_bytes: int, n_adds: int, n_sums: int) -> int:
+    """The steps in a stretch: what the cache holds, or more if flushing would then cost too much."""
+    return max(int(n_steps * max(_CACHED_BYTES / n_bytes, _ADDS_PER_FLUSHED_SUM * n_sums / n_adds)), 1)
+
+
+@helper
+def range_test(steps: Array, s: int, sets: Array, codes: Array) -> tuple[int, int, int]:
+    """A step's test as (position in `codes`, low, width). One on a set is answered into the scratch column."""
+    column, low, width = np.int64(steps[s, COLUMN]), steps[s, LOW], steps[s, WIDTH]
+    if width == IN_SET:
+        for lane in range(codes.shape[1]):
+            codes[-1, lane] = goes_left(codes[np.uint64(column), lane], low, IN_SET, sets)
+        column, low, width = np.int64(len(codes) - 1), np.int32(1), np.int32(1)
+    return column * codes.shape[1], low, width  # type: ignore[return-value]
+
+
+@helper
+def flush(recent: Array, sums: Array) -> None:
+    for at in range(0, recent.size, 16):
+        added = load(recent, at, 16)
+        store(sums, at, load(sums, at, 16) + widen(added))
+        store(recent, at, filled(added, 0))
+
+
+@kernel
+def read_out(sums: Array, readout: Readout, adds: bool, out: Array) -> None:
+    """Writes the lines of the result, or with `adds` adds to them."""
+    lanes, line = sums.shape[2], np.empty(16)
+    for block in range(len(sums)):
+        for lane in range(0, min(lanes, len(out) - block * lanes), 16):
+            rows = out[block * lanes + lane : min(block * lanes + lane + 16, (block + 1) * lanes)]
+            for entry in range(out.shape[1]):
+                total = filled(load(line, 0, 16), 0)
+                for i in range(readout.start[entry], readout.start[entry + 1]):
+                    total = total + load(sums[block], readout.index[i] * lanes + lane, 16) * readout.weight[i]
+                store(line, 0, total)
+                for row in range(len(rows)):
+                    rows[row, entry] = rows[row, entry] + line[row] if adds else line[row]

@@ -1,0 +1,102 @@
+"""The tree engine on the CPU: runs a schedule over rows, on a pool of threads."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu import contrast, tables, walk
+from gpushap_kernels.cpu.blocks import read_out
+from gpushap_kernels.cpu.lanes import aligned_zeros
+from gpushap_kernels.cpu.lookup import permuted_bits
+from gpushap_kernels.cpu.routing import encode, encode_blocks, predict
+from gpushap_kernels.cpu.threads import in_threads, row_slices
+from gpushap_kernels.plans.contrast import ContrastPlan
+from gpushap_kernels.plans.readout import Readout
+from gpushap_kernels.plans.schedule import Plan, Rescale, Rows, Schedule
+from gpushap_kernels.plans.tables import TablePlan
+from gpushap_kernels.plans.walk import WalkPlan
+
+_LANES = {TablePlan: tables.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
+_BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
+_BATCH_BYTES = 16 << 20
+_TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
+_LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
+
+
+def fast_bits(dtype: np.dtype[Any]) -> int:
+    """For `Machine`."""
+    return permuted_bits(dtype.itemsize)
+
+
+def explain(
+    schedule: Schedule,
+    readout: Readout,
+    rows: Rows,
+    threads: int,
+    advance: Callable[[float], object],
+    rescale: Rescale | None = None,
+) -> Array:
+    """The lines of the result, of shape (rows, entries). `advance` is told of progress, counted in rows."""
+    shape = rows.n_rows, len(readout.start) - 1
+    out = (np.empty if schedule.sections else np.zeros)(shape, schedule.dtype)
+    whole_cost = sum(section.cost for section in schedule.sections)
+    for number, section in enumerate(schedule.sections if rows.n_rows else ()):
+        plan = section.plan()
+        batch, task = _sizes(schedule, plan, section.cost, rows.n_rows, threads)
+        add_up = functools.partial(_add_up, schedule, plan, rescale)
+
+        def run(span: slice, add_up: Any = add_up, batch: int = batch, adds: bool = number > 0) -> int:
+            matrix = rows.matrix(span.start, span.stop)
+            for part in row_slices(len(matrix), batch):
+                read_out(add_up(matrix[part], span.start + part.start), readout, adds, out[span][part])
+            return len(matrix)
+
+        for done in in_threads(run, row_slices(rows.n_rows, task), threads):
+            advance(done * section.cost / whole_cost)
+        del plan, add_up, run  # a section that is not kept must go before the next is built
+    return out
+
+
+def _sizes(schedule: Schedule, plan: Plan, cost: float, n_rows: int, threads: int) -> tuple[int, int]:
+    """The rows in one call of a kernel, and in one task of a thread."""
+    game, lanes = schedule.game, _LANES[type(plan)]
+    row_bytes = 8 * schedule.sums.size + 4 * len(game.routing.columns.feature)
+    if isinstance(plan, WalkPlan):
+        row_bytes += plan.slots * plan.points * schedule.dtype.itemsize
+    if isinstance(plan, ContrastPlan):
+        lanes = 1
+        row_bytes += (
+            0
+            if plan.keeps_outputs
+            else 8 * len(plan.weights) * game.trees.n_outputs * schedule.sums.n_outputs
+        )
+
+    def in_lanes(count: float) -> int:
+        return max(int(count) // lanes, 1) * lanes
+
+    fair_share = -(-n_rows // (threads * lanes)) * lanes
+    batch = in_lanes(min(_BATCH_ROWS, _BATCH_BYTES / row_bytes, _LONGEST_CYCLES / cost, fair_share))
+    wanted = min(_TASK_CYCLES / cost, _BATCH_BYTES / (8 * game.trees.n_features), fair_share / 4)
+    return batch, max(int(wanted) // batch, 1) * batch
+
+
+def _add_up(schedule: Schedule, plan: Plan, rescale: Rescale | None, matrix: Array, first: int) -> Array:
+    """One section's sums for a batch of rows, of which the first has the number `first`."""
+    game, lanes = schedule.game, _LANES[type(plan)]
+    columns, sets = game.routing.columns, game.routing.sets
+    sums = aligned_zeros((-(-len(matrix) // lanes), schedule.sums.size, lanes), np.float64)
+    if isinstance(plan, TablePlan):
+        tables.run_tables(plan, sets, encode_blocks(columns, matrix, lanes), sums)
+    elif isinstance(plan, WalkPlan):
+        walk.run_walk(plan, sets, encode_blocks(columns, matrix, lanes), sums)
+    else:
+        codes, mixing = encode(columns, matrix), np.ones((1, 1, game.trees.n_outputs, 1))
+        if rescale is not None:
+            own, others = slice(first, first + len(matrix)), slice(plan.first, plan.first + len(plan.weights))
+            mixing = rescale(own, predict(game.trees, game.routing, codes), others, np)
+        mixing = np.ascontiguousarray(mixing * plan.weights[:, None, None])
+        contrast.run_contrast(plan, schedule.sums, sets, np.ascontiguousarray(codes.T), mixing, sums)
+    return sums

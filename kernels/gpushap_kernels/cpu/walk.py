@@ -1,0 +1,129 @@
+"""Runs a `WalkPlan`."""
+
+from typing import Any
+
+import numpy as np
+
+from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.blocks import flush, range_test, stretch_steps
+from gpushap_kernels.cpu.lanes import (
+    FLUSH_DENORMALS,
+    HAS_AVX512,
+    aligned_zeros,
+    filled,
+    in_range,
+    item,
+    load,
+    pack,
+    store,
+    swap_float_mode,
+    unpack,
+    where,
+)
+from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.plans.walk import (
+    CHILD,
+    COEFFICIENTS,
+    DOWN,
+    KIND,
+    ON,
+    OWN,
+    PAIR,
+    POINTS,
+    SUM,
+    TWIG,
+    UP,
+    WalkPlan,
+)
+
+LANES = 64 if HAS_AVX512 else 32
+
+
+def run_walk(plan: WalkPlan, sets: Array, codes: Array, sums: Array) -> None:
+    dtype, n_steps = plan.coefficients.dtype, len(plan.steps)
+    stretch = stretch_steps(
+        n_steps, plan.steps.nbytes + plan.coefficients.nbytes, n_steps * plan.points, sums.shape[1]
+    )
+    stacks = aligned_zeros((len(codes), plan.slots * plan.points * LANES), dtype)
+    flags = np.full((len(codes), plan.slots), 2**64 - 1, np.uint64)
+    _run(plan, stretch, sets, codes, stacks, flags, aligned_zeros(sums.shape[1:], dtype), sums)
+
+
+@helper
+def _by_state(c: Array, at: int, left: Any, on: Any) -> Any:
+    return where(on, where(left, item(c, at), item(c, at + 1)), item(c, at + 2))
+
+
+@helper
+def _run_steps(
+    plan: WalkPlan, start: int, stop: int, sets: Array, codes: Array, stack: Array, flags: Array, sums: Array
+) -> None:
+    steps, c, zero = plan.steps, plan.coefficients, filled(load(sums, 0, LANES), 0)
+    for s in range(start, stop):
+        kind, points, at = steps[s, KIND], steps[s, POINTS], steps[s, COEFFICIENTS]
+        own, child = steps[s, OWN] * points * LANES, steps[s, CHILD] * points * LANES
+        sibling, target = child + points * LANES, steps[s, SUM] * LANES
+        on, total = unpack(item(flags, steps[s, ON]), LANES), zero
+        if kind == DOWN:
+            column, low, width = range_test(steps, s, sets, codes)
+            left = in_range(load(codes, column, LANES), low, width)
+            slot = np.uint32(steps[s, CHILD])
+            flags[slot] = pack(left) & pack(on)
+            flags[slot + np.uint32(1)] = ~pack(left) & pack(on)
+            for q in range(points):
+                above = load(stack, own + q * LANES, LANES)
+                store(stack, child + q * LANES, above * _by_state(c, at + 6 * q, left, on))
+                store(stack, sibling + q * LANES, above * _by_state(c, at + 6 * q + 3, left, on))
+            continue
+        if kind == TWIG:
+            column, low, width = range_test(steps, s, sets, codes)
+            left = in_range(load(codes, column, LANES), low, width)
+            for q in range(points):
+                above = load(stack, own + q * LANES, LANES)
+                store(stack, own + q * LANES, above * _by_state(c, at + 6 * q, left, on))
+                credit = above * where(left, item(c, at + 6 * q + 3), item(c, at + 6 * q + 4))
+                total = total + credit
+                if plan.has_pairs:
+                    store(stack, q * LANES, where(on, credit, zero))
+            total = where(on, total, zero)
+        elif kind == UP:
+            left = unpack(item(flags, steps[s, CHILD]), LANES)
+            for q in range(points):
+                a, b = load(stack, child + q * LANES, LANES), load(stack, sibling + q * LANES, LANES)
+                store(stack, own + q * LANES, a + b)
+                credit = a * where(left, item(c, at + 4 * q), item(c, at + 4 * q + 1))
+                credit = credit + b * where(left, item(c, at + 4 * q + 2), item(c, at + 4 * q + 3))
+                total = total + credit
+                if plan.has_pairs:
+                    store(stack, q * LANES, where(on, credit, zero))
+            total = where(on, total, zero)
+        elif kind == PAIR:
+            for q in range(points):
+                ratio = where(on, item(c, at + 2 * q), item(c, at + 2 * q + 1))
+                total = total + load(stack, q * LANES, LANES) * ratio
+        else:
+            for q in range(points):
+                store(stack, own + q * LANES, filled(zero, 1))
+        store(sums, target, load(sums, target, LANES) + total)
+
+
+@kernel
+def _run(
+    plan: WalkPlan,
+    stretch: int,
+    sets: Array,
+    codes: Array,
+    stacks: Array,
+    flags: Array,
+    recent: Array,
+    sums: Array,
+) -> None:
+    mode = swap_float_mode(
+        FLUSH_DENORMALS
+    )  # products only shrink down a path, so what underflows is negligible
+    for start in range(0, len(plan.steps), stretch):
+        stop = min(start + stretch, len(plan.steps))
+        for block in range(len(codes)):
+            _run_steps(plan, start, stop, sets, codes[block], stacks[block], flags[block], recent)
+            flush(recent, sums[block])
+    swap_float_mode(mode)

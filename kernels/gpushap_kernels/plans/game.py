@@ -1,0 +1,105 @@
+"""A forest as a game: its players, its scalar trees, and the sums that a kernel keeps for each row."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpushap_kernels.arrays import Array
+from gpushap_kernels.ensemble import Ensemble
+from gpushap_kernels.jit import helper
+from gpushap_kernels.plans.paths import Paths, trace_paths
+from gpushap_kernels.plans.routing import Routing
+
+ROOT, END, VALUE_COLUMN, OUTPUT = range(4)  # the fields of a part; its nodes run from ROOT up to END
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    """Only players on whom some tree splits take part, and they are numbered from 0."""
+
+    trees: Ensemble
+    routing: Routing
+    paths: Paths
+    players: Array  # the caller's number for each of them, ascending
+    parts: Array  # (parts, 4) int64: a part is one tree with one of its value columns
+    # Leaf values less their tree's mean, which changes no Shapley value but spares float32 a cancellation,
+    # and divided by `scale`, so that no model is too large or too small for float32.
+    leaves: Array
+    scale: float
+    last_is_implied: bool  # the outputs sum to a constant, so the last has no parts: it is minus the others
+
+
+class Sums(NamedTuple):
+    """A row's sums are numbered slot * n_outputs + output. The players' slots come first, then the pairs'."""
+
+    n_players: int
+    n_outputs: int
+    pair_start: Array  # (players + 1,) int32
+    partner: Array  # int32: for each player in turn, the higher-numbered players it is paired with, ascending
+
+    @property
+    def size(self) -> int:
+        return (self.n_players + len(self.partner)) * self.n_outputs
+
+
+def make_game(trees: Ensemble, routing: Routing, player_of_feature: Array, may_imply: bool = True) -> Game:
+    is_split = trees.left >= 0
+    player = np.full(len(is_split), -1)
+    players, player[is_split] = np.unique(player_of_feature[trees.feature[is_split]], return_inverse=True)
+    paths = trace_paths(trees, player)
+
+    roots, width = trees.tree_start[:-1], trees.value.shape[1]
+    means = np.add.reduceat(trees.value * paths.reach[:, None], roots)
+    leaves = np.where(is_split[:, None], 0, trees.value - means[trees.tree_of_node])
+    largest = np.abs(leaves).max(initial=0)
+    scale = float(np.ldexp(1.0, np.frexp(largest)[1]))
+    implied = may_imply and width > 1 and np.abs(leaves.sum(axis=1)).max(initial=0) <= 1e-14 * largest
+
+    columns = width - implied
+    tree = np.repeat(np.flatnonzero(is_split[roots]), columns)
+    column = np.arange(len(tree)) % columns
+    parts = np.stack(
+        [roots[tree], trees.tree_start[tree + 1], column, trees.tree_output[tree] + column], axis=1
+    )
+    return Game(trees, routing, paths, players, parts, leaves / scale, scale, bool(implied))
+
+
+def cover_mean(trees: Ensemble) -> Array:
+    """(outputs,): the mean of the sum of the trees over the training rows."""
+    reach = trace_paths(trees, trees.feature).reach
+    means = np.add.reduceat(trees.value * reach[:, None], trees.tree_start[:-1])
+    mean = np.zeros(trees.n_outputs)
+    np.add.at(mean, trees.tree_output[:, None] + np.arange(trees.value.shape[1]), means)
+    return mean
+
+
+def make_sums(n_players: int, n_outputs: int, pairs: Array) -> Sums:
+    """`pairs` are distinct (i, j) with i < j, in order; the r-th gets the slot n_players + r."""
+    start = np.searchsorted(pairs[:, 0], np.arange(n_players + 1)).astype(np.int32)
+    return Sums(n_players, n_outputs, start, pairs[:, 1].astype(np.int32))
+
+
+def per_part(game: Game, over_nodes: Array, reduce: np.ufunc = np.add) -> Array:
+    """Reduces an array over the nodes of each part."""
+    roots = game.trees.tree_start[:-1]
+    return reduce.reduceat(over_nodes, roots)[np.searchsorted(roots, game.parts[:, ROOT])]
+
+
+@helper
+def pair_slot(sums: Sums, i: int, j: int) -> int:
+    """The slot of two players' interaction, or -1 if it is not wanted."""
+    low, high, wanted = (
+        np.int64(sums.pair_start[min(i, j)]),
+        np.int64(sums.pair_start[min(i, j) + 1]),
+        max(i, j),
+    )
+    while low < high:
+        middle = (low + high) >> 1
+        if sums.partner[middle] == wanted:
+            return sums.n_players + middle  # type: ignore[return-value]
+        if sums.partner[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return -1
