@@ -1,0 +1,1 @@
+"""Result folders, and the streaming job that fills them."""

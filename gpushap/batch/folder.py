@@ -1,0 +1,115 @@
+"""The files of a result folder, and the one writer that may change them."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpushap.batch.details import details_to_arrow
+from gpushap.batch.layout import Layout, to_arrow, with_all_axes
+from gpushap.batch.manifest import MANIFEST, Manifest, read_manifest
+from gpushap.errors import InputError
+from gpushap.explanation import Explanation
+from gpushap.tables.names import listed
+
+# Readers of Parquet folders pass over names that start with "_" or ".".
+_DETAILS, _LOCK, _PENDING = "_details", "_lock", "_pending"
+_PART = re.compile(r"part-(\d{8})\.parquet")
+_MOST_PART_ROWS, _MOST_PART_CELLS = 1 << 17, 1 << 24
+
+
+def rows_in_a_part(e: Explanation) -> int:
+    """For results shaped like `e`: a power of two, which bounds a part's memory however wide it is."""
+    arrays = [array for array in (e.values, e.error_std, e.pair_values) if array is not None]
+    cells = sum(math.prod(array.shape[1:]) for array in arrays)
+    return min(1 << max(_MOST_PART_CELLS // max(cells, 1), 1).bit_length() - 1, _MOST_PART_ROWS)
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def part_path(self, number: int) -> Path:
+        return self.path / f"part-{number:08d}.parquet"
+
+    def details_path(self, number: int) -> Path:
+        return self.path / _DETAILS / f"part-{number:08d}.arrow"
+
+    def finished_parts(self) -> set[int]:
+        found = (int(match[1]) for name in os.listdir(self.path) if (match := _PART.fullmatch(name)))
+        return {number for number in found if self.details_path(number).exists()}
+
+    def stored_manifest(self) -> Manifest | None:
+        return read_manifest(self.path) if (self.path / MANIFEST).exists() else None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes the folder if need be. The operating system frees the lock if the process dies."""
+        self._refuse_other_files()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"another job is writing to {self.path}: wait for it, or stop it") from None
+        with held:
+            yield
+
+    def _refuse_other_files(self) -> None:
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, but a result needs a folder")
+        others = set(os.listdir(self.path)) - {_LOCK, _PENDING, ".DS_Store"}
+        if MANIFEST in others:
+            others = {name for name in others - {MANIFEST, _DETAILS} if not _PART.fullmatch(name)}
+        if others:
+            raise InputError(
+                f"{self.path} holds other files ({listed(sorted(others), 3)}): "
+                "move them, or choose a new or empty folder"
+            )
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self._write(self.path / MANIFEST, lambda file: file.write(manifest.to_json().encode()))
+
+    def write_part(self, number: int, e: Explanation, layout: Layout, kept: pa.Table | None = None) -> None:
+        e = with_all_axes(e)
+        results, details = to_arrow(e, layout, kept), details_to_arrow(e, layout)
+        self.details_path(number).parent.mkdir(exist_ok=True)
+        self._write(self.details_path(number), lambda file: _write_details(details, file))
+        self._write(self.part_path(number), lambda file: _write_results(results, layout, file))
+
+    def _write(self, path: Path, write: Callable[[pa.NativeFile], object]) -> None:
+        """The file appears whole or not at all, even if the power fails."""
+        pending = self.path / _PENDING
+        try:
+            with pa.OSFile(str(pending), "wb") as file:
+                write(file)
+                os.fsync(file.fileno())
+            pending.replace(path)
+        finally:
+            pending.unlink(missing_ok=True)
+
+
+def _write_results(table: pa.Table, layout: Layout, file: pa.NativeFile) -> None:
+    """Attributions hardly compress, so they are written plain, which costs little more than a copy."""
+    labels = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+    pq.write_table(
+        table,
+        file,
+        compression=dict.fromkeys(table.column_names, "none") | dict.fromkeys(layout.keep, "snappy"),
+        use_dictionary=[*labels, "base_value"],
+        column_encoding={"row": "DELTA_BINARY_PACKED"},
+        write_statistics=["row", *layout.keep],
+        write_batch_size=1 << 14,
+    )
+
+
+def _write_details(table: pa.Table, file: pa.NativeFile) -> None:
+    with pa.ipc.new_file(file, table.schema, options=pa.ipc.IpcWriteOptions(unify_dictionaries=True)) as out:
+        out.write_table(table)
