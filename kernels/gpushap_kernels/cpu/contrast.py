@@ -70,7 +70,8 @@ def _walk(
     gained = lost = 0.0
     while True:
         # Whether the rows part is unpredictable, so a fork is written always, and kept by moving `top`.
-        while (left := item(nodes, node * FIELDS + LEFT)) >= 0:
+        while item(nodes, node * FIELDS + LEFT) >= 0:
+            left = item(nodes, node * FIELDS + LEFT)
             at, player = item(nodes, node * FIELDS + COLUMN), np.uint32(item(nodes, node * FIELDS + PLAYER))
             low, width = item(nodes, node * FIELDS + LOW), item(nodes, node * FIELDS + WIDTH)
             own = left + 1 - goes_left(item(x, at), low, width, sets)
