@@ -103,7 +103,7 @@ def test_launches_are_held_to_the_signature_and_to_cuda_limits(host_gpu):
         lambda xp, x: xp.maximum.accumulate(x),
         lambda xp, x: xp.errstate,
         lambda xp, x: xp.asarray(["text"]),
-        lambda xp, x: xp.empty(2**28),
+        lambda xp, x: xp.zeros(2**28),
     ],
 )
 def test_the_double_refuses_what_cupy_refuses(host_gpu, mistake):

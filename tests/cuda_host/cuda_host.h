@@ -65,21 +65,36 @@ namespace host {
 
 [[noreturn]] inline void fail(const char* message) { fprintf(stderr, "%s\n", message); abort(); }
 
-// A thread that has returned is no longer waited for, as on a GPU.
+struct Gate {
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_cond_t opened = PTHREAD_COND_INITIALIZER;
+  unsigned rounds_done = 0;
+
+  void pass(unsigned round, bool opens) {
+    pthread_mutex_lock(&mutex);
+    if (opens) { rounds_done = round + 1; pthread_cond_broadcast(&opened); }
+    const timespec deadline = {time(nullptr) + 120, 0};
+    while (rounds_done <= round)
+      if (pthread_cond_timedwait(&opened, &mutex, &deadline)) fail("threads wait at different barriers");
+    pthread_mutex_unlock(&mutex);
+  }
+};
+
+// A thread that has returned is no longer waited for, as on a GPU. Rounds take turns at two gates: with one
+// lock, a thread that woke late would be ordered after others' next steps, which hides races from the sanitizer.
 struct Barrier {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-  pthread_cond_t passed = PTHREAD_COND_INITIALIZER;
+  Gate gates[2];
   unsigned expected = 0, waiting = 0, round = 0;
 
   void arrive(bool leaving = false) {
     pthread_mutex_lock(&mutex);
     const unsigned mine = round;
     leaving ? --expected : ++waiting;
-    if (waiting == expected) { waiting = 0; ++round; pthread_cond_broadcast(&passed); }
-    const timespec deadline = {time(nullptr) + 120, 0};
-    while (!leaving && round == mine)
-      if (pthread_cond_timedwait(&passed, &mutex, &deadline)) fail("threads wait at different barriers");
+    const bool is_last = waiting == expected;
+    if (is_last) waiting = 0, ++round;
     pthread_mutex_unlock(&mutex);
+    if (is_last || !leaving) gates[mine % 2].pass(mine, is_last);
   }
 };
 

@@ -77,7 +77,11 @@ class Function:
         if not 0 <= shared_mem <= self.max_dynamic_shared_size_bytes <= SHARED_LIMIT:
             raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: {shared_mem} bytes of shared memory")
         launch = build.Launch(*self._key, (*grid, *block, shared_mem), unwrap(arguments))
-        self._machine.launches.append(SimpleNamespace(name=self._key[2], grid=grid, block=block))
+        _, options, name = self._key
+        stream = self._machine.streams.entered[-1]
+        self._machine.launches.append(
+            SimpleNamespace(name=name, options=options, grid=grid, block=block, stream=stream)
+        )
         if self._machine.records is not None:
             self._machine.records.setdefault(self._key[:2], []).append(launch.record())
         launch.run()

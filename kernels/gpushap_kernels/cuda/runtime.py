@@ -16,6 +16,7 @@ SOURCES = Path(__file__).parent
 _INCLUDE = re.compile(r'^#include "(\w+\.cuh)"$', re.MULTILINE)
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
 _INSTALL = 'install gpushap with its "cuda12" or "cuda13" extra, whichever matches the driver'
+MOST_GRID_HEIGHT = 65535
 _DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must ask for more than this
 
 
@@ -86,6 +87,13 @@ def free_memory() -> int:
     return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
 
 
+def require_room(size: int, purpose: str, advice: str) -> None:
+    if size > (free := free_memory()):
+        raise DeviceError(
+            f"{purpose} needs {size / 1e6:,.1f} MB of GPU memory, but {free / 1e6:,.1f} MB is free: {advice}"
+        )
+
+
 def shared_memory_limit() -> int:
     """The most bytes of shared memory that one block can have."""
     return int(xp().cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])
@@ -134,6 +142,12 @@ def new_stream() -> Any:
     return xp().cuda.Stream(non_blocking=True)
 
 
+@functools.cache
+def stream_pair(device: int) -> tuple[Any, Any]:
+    """Two lasting streams. CuPy pools memory by stream, so new ones would never reuse an allocation."""
+    return new_stream(), new_stream()
+
+
 def synchronize() -> None:
     """Waits for the current stream."""
     xp().cuda.get_current_stream().synchronize()
@@ -141,6 +155,11 @@ def synchronize() -> None:
 
 def blocks(items: int, per_block: int) -> int:
     return -(-items // per_block)
+
+
+def grid_height(items: int, per_block: int = 1) -> int:
+    """Blocks along y, for a kernel that strides over the items that CUDA's limit leaves out."""
+    return min(blocks(items, per_block), MOST_GRID_HEIGHT)
 
 
 class Kernel:

@@ -1,0 +1,7 @@
+from tests.cuda import jobs
+
+SPECIALISATIONS = jobs.TREE_KERNELS
+
+
+def exercise():
+    jobs.exercise("walk")
