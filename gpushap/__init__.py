@@ -28,6 +28,8 @@ _HOMES = {
     "cluster": "analysis.clustering",
     "feature_relations": "analysis.relations",
     "select_features": "analysis.selection",
+    "RedundancySelector": "analysis.selector",
+    "write_report": "report.page",
     "partial_dependence": "analysis.partial_dependence",
     "ale": "analysis.ale",
     "h_statistic": "analysis.h_statistic",
