@@ -1,0 +1,97 @@
+"""Any result, in memory or in a folder, as a stream of small blocks of rows."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from gpushap.errors import InputError
+from gpushap.explanation import Explanation, on_host
+from gpushap.players import find_name
+from gpushap.tables.names import listed
+
+Result: TypeAlias = Explanation | str | os.PathLike[str]
+Output: TypeAlias = int | str | None
+
+BLOCK_CELLS = 2**20
+
+
+def blocks(result: Result) -> Iterator[Explanation]:
+    """At least one block. Each has a row axis, a feature axis and at least one row."""
+    empty = True
+    for part in _parts(result):
+        cells = math.prod(part.shape[1:]) + len(part.pairs or ())
+        step = max(BLOCK_CELLS // max(cells, 1), 1)
+        for start in range(0, len(part), step):
+            empty = False
+            yield part[start : start + step]
+    if empty:
+        raise InputError("the result has no rows")
+
+
+def _parts(result: Result) -> Iterator[Explanation]:
+    if isinstance(result, Explanation):
+        yield _with_axes(result)
+    elif isinstance(result, str | os.PathLike):
+        from gpushap.batch.loading import iter_parts
+
+        yield from iter_parts(result)
+    else:
+        kind = f"{type(result).__module__.partition('.')[0]}.{type(result).__name__}"
+        raise InputError(
+            f"expected a gpushap Explanation, as explainer(X) returns, or a result folder, not a {kind}"
+        )
+
+
+def _with_axes(e: Explanation) -> Explanation:
+    """Restores the row and feature axes that indexing removed."""
+    if "row" not in e.axes:
+        arrays = {name: getattr(e, name) for name in ("values", "base_values", "error_std", "pair_values")}
+        grown = {name: np.asarray(on_host(a))[None] for name, a in arrays.items() if a is not None}
+        e = replace(e, **grown, diagnostics={}, axes=("row", *e.axes))  # type: ignore[arg-type]
+    if "feature" not in e.axes:
+        errors = None if e.error_std is None else e.error_std[:, None]
+        e = replace(e, values=e.values[:, None], error_std=errors, axes=("row", "feature", *e.axes[1:]))
+    return e
+
+
+def one_output(block: Explanation, output: Output) -> Explanation:
+    """The block without an output axis. None will do only if there is nothing to choose."""
+    names = block.output_names or ["0"]
+    if output is None and len(names) > 1:
+        raise InputError(f"the result has {len(names)} outputs ({listed(names)}): choose one with output=")
+    at = find_name(0 if output is None else output, names, "output")
+    return block[..., at] if "output" in block.axes else block
+
+
+def has_matrix(block: Explanation) -> bool:
+    return block.axes.count("feature") == 2
+
+
+def has_interactions(block: Explanation) -> bool:
+    return has_matrix(block) or bool(block.pairs)
+
+
+def plain(block: Explanation) -> Explanation:
+    """The block on the host, with one value for each feature: an interaction matrix is summed."""
+    matrix = has_matrix(block)
+    values = on_host(block.values.sum(axis=2) if matrix else block.values)
+    if not np.isfinite(values).all():
+        row, feature = np.argwhere(~np.isfinite(values))[0][:2]
+        raise InputError(
+            f"the attribution of {block.feature_names[feature]!r} in row {block.row_numbers[row]:,} "
+            "is not a finite number"
+        )
+    return replace(
+        block,
+        values=values,
+        base_values=on_host(block.base_values),
+        error_std=None if matrix else on_host(block.error_std),
+        pairs=None,
+        pair_values=None,
+        diagnostics={},
+        axes=block.axes[:1] + block.axes[1 + matrix :],
+    )

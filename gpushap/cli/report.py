@@ -1,0 +1,29 @@
+"""`gpushap report`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--out",
+    "page",
+    type=click.Path(path_type=Path),
+    default="report.html",
+    show_default=True,
+    help="The page to write.",
+)
+@click.option(
+    "--output-name",
+    metavar="NAME",
+    help="The class or target to describe, if there are several. By default the second of two, or the first.",
+)
+@click.option("--title", help="The page's heading.")
+def report(folder: Path, page: Path, output_name: str | None, title: str | None) -> None:
+    """Write one self-contained HTML page about a result FOLDER."""
+    from gpushap.report import write_report
+
+    click.echo(f"Wrote {write_report(folder, page, output=output_name, title=title)}")

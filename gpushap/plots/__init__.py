@@ -1,0 +1,29 @@
+"""Plots in matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+import importlib.util
+
+if importlib.util.find_spec("matplotlib") is None:
+    raise ModuleNotFoundError(
+        'plots need matplotlib: install gpushap with its "plot" extra', name="matplotlib"
+    )
+
+from gpushap.plots.bars import bar
+from gpushap.plots.cascade import waterfall
+from gpushap.plots.dots import dependence
+from gpushap.plots.forces import force
+from gpushap.plots.matrices import interaction_heatmap, relations
+from gpushap.plots.overlay import image
+from gpushap.plots.stacked import stacked_force
+from gpushap.plots.swarm import beeswarm
+
+__all__ = [
+    "bar",
+    "beeswarm",
+    "dependence",
+    "force",
+    "image",
+    "interaction_heatmap",
+    "relations",
+    "stacked_force",
+    "waterfall",
+]

@@ -1,0 +1,74 @@
+"""The force plot of one row."""
+
+import textwrap
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Polygon
+
+from gpushap.analysis.blocks import Output
+from gpushap.explanation import Explanation
+from gpushap.plots import style
+from gpushap.plots.steps import Path, Step, path_of
+
+# Heights, from 0 at the bottom of the axes to 1 at the top, where the scale is.
+_TOP, _BOTTOM, _LABELS = 0.7, 0.54, 0.36
+
+
+def force(
+    explanation: Explanation, max_display: int = 7, *, output: Output = None, ax: Axes | None = None
+) -> Axes:
+    """One row's attributions as forces that meet at the prediction: those that raise it push from the left."""
+    path = path_of(explanation, max_display, output)
+    ax = style.prepare(ax, 2.7, max(style.WIDTH, 1.3 * len(path.steps)))
+    raising = sorted((step for step in path.steps if step.value > 0), key=lambda step: step.value)
+    lowering = sorted((step for step in path.steps if step.value < 0), key=lambda step: step.value)
+    steps = raising + lowering
+    edges = path.end - sum(step.value for step in raising) + np.cumsum([0, *(abs(s.value) for s in steps)])
+    span = edges[-1] - edges[0] or abs(path.end) or 1
+    ax.set(xlim=(edges[0] - 0.04 * span, edges[-1] + 0.04 * span), ylim=(0, 1), yticks=[])
+    for at, step in enumerate(steps):
+        left, right = edges[at : at + 2]
+        _draw_arrow(ax, step, left, right, 0.008 * span, meets=at in (len(raising) - 1, len(raising)))
+        # Evenly spaced labels cannot collide, however thin their arrows are.
+        place = edges[0] + span * (at + 0.5) / len(steps)
+        ax.plot([(left + right) / 2, place], [_BOTTOM, _LABELS], color=step.colour, linewidth=0.7)
+        style.write(ax, _caption(step), (place, _LABELS), (0, -3), ha="center", va="top", fontsize=8)
+    _mark_ends(ax, path)
+    ax.spines[["left", "bottom"]].set_visible(False)
+    ax.spines["top"].set(visible=True, color=style.MUTED)
+    ax.xaxis.tick_top()
+    ax.xaxis.set_label_position("top")
+    style.label(ax.xaxis, path.axis_label)
+    if remark := path.remark():
+        style.write(ax, remark.capitalize(), (edges[-1], 0), ha="right", va="top", color=style.MUTED)
+    return ax
+
+
+def _draw_arrow(ax: Axes, step: Step, left: float, right: float, point: float, meets: bool) -> None:
+    tail, head = (left, right) if step.value > 0 else (right, left)
+    point, middle = np.copysign(point, step.value), (_TOP + _BOTTOM) / 2
+    tip = head if meets else head + point
+    notch = tail + point if not meets or abs(point) < right - left else head
+    corners = [(tail, _TOP), (head, _TOP), (tip, middle), (head, _BOTTOM), (tail, _BOTTOM), (notch, middle)]
+    ax.add_patch(Polygon(corners, facecolor=step.colour, edgecolor="white", linewidth=0.8))
+    if step.margin > 0:
+        ax.errorbar(tail, middle, xerr=step.margin, fmt="none", color=style.INK, capsize=2, linewidth=1)
+
+
+def _caption(step: Step) -> str:
+    given = [style.short(f"= {step.given}", 18)] if step.given else []
+    return "\n".join([step.amount(), *textwrap.wrap(style.short(step.name, 30), 17), *given])
+
+
+def _mark_ends(ax: Axes, path: Path) -> None:
+    marks = [(path.base, 0.91, style.MUTED, "normal"), (path.end, 0.79, style.INK, "bold")]
+    for x, _, colour, weight in marks:
+        ax.plot([x, x], [_TOP, 1], color=colour, linewidth=1, linestyle="-" if weight == "bold" else ":")
+    side = 1 if path.end >= path.base else -1  # the labels face away from each other, if there is room
+    low, high = ax.get_xlim()
+    for text, (x, height, colour, weight), away in zip(path.ends(), marks, (-side, side), strict=True):
+        away = away if 0.2 < (x - low) / (high - low) < 0.8 else 1 if x - low < high - x else -1
+        box = {"facecolor": "white", "linewidth": 0, "pad": 1}
+        align = "left" if away > 0 else "right"
+        style.write(ax, text, (x, height), (5 * away, 0), ha=align, color=colour, weight=weight, bbox=box)

@@ -1,0 +1,76 @@
+"""One row's explanation as the steps that lead from the base value to the output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpushap.analysis.blocks import Output
+from gpushap.analysis.survey import require_count, survey
+from gpushap.errors import InputError
+from gpushap.explanation import Explanation
+from gpushap.plots import style
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    given: str  # the feature's value, or "" if it has none
+    value: float
+    margin: float  # half of the 95% interval; NaN if there is none
+
+    @property
+    def colour(self) -> str:
+        return style.RAISES if self.value > 0 else style.LOWERS
+
+    def text(self, width: int) -> str:
+        return style.short(self.name, width) + (f" = {self.given}" if self.given else "")
+
+    def amount(self) -> str:
+        margin = f" ± {style.number(self.margin, scale=10 * self.margin)}" if self.margin > 0 else ""
+        return style.number(self.value, signed=True) + margin
+
+
+@dataclass(frozen=True)
+class Path:
+    base: float
+    steps: list[Step]  # the largest first, and last the sum of those that are not shown
+    axis_label: str
+
+    @property
+    def end(self) -> float:
+        return self.base + sum(step.value for step in self.steps)
+
+    def ends(self) -> tuple[str, str]:
+        """With enough digits to show the steps, however far from zero they are taken."""
+        scale = max(abs(step.value) for step in self.steps) or None
+        base, end = (style.number(value, scale=scale) for value in (self.base, self.end))
+        return f"base value {base}", f"prediction {end}"
+
+    def remark(self) -> str:
+        return "error bars are 95% intervals" if any(step.margin > 0 for step in self.steps) else ""
+
+
+def only_row(explanation: Explanation, output: Output) -> Explanation:
+    """As a plain explanation of one output, with a row axis."""
+    if not isinstance(explanation, Explanation):
+        raise InputError(f"expected one row of a gpushap Explanation, not a {type(explanation).__name__}")
+    if "row" in explanation.axes and len(explanation) != 1:
+        raise InputError(f"this plot is of one row, but there are {len(explanation):,}: pass explanation[0]")
+    return survey(explanation, output, 1).sample
+
+
+def path_of(explanation: Explanation, max_display: int, output: Output) -> Path:
+    require_count("max_display", max_display)
+    row = only_row(explanation, output)
+    values = row.values[0].astype(np.float64)
+    margins = np.full(len(values), np.nan) if row.error_std is None else style.Z95 * row.error_std[0]
+    order = np.argsort(-np.abs(values), kind="stable")
+    shown = order if len(order) <= max_display else order[: max_display - 1]
+    steps = [Step(row.feature_names[j], _given(row, j), values[j], float(margins[j])) for j in shown]
+    if len(rest := order[len(shown) :]):
+        steps.append(Step(f"{len(rest):,} other features", "", values[rest].sum(), np.nan))
+    return Path(float(row.base_values[0]), steps, style.value_label(row, "prediction"))
+
+
+def _given(row: Explanation, feature: int) -> str:
+    return "" if row.inputs is None else style.cell_text(row.inputs.iloc[0, feature])

@@ -1,0 +1,114 @@
+"""The summary plot: a swarm of dots for each feature."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
+
+from gpushap.analysis.blocks import Output, Result
+from gpushap.analysis.columns import Column, column_of
+from gpushap.analysis.survey import Survey, require_count, survey
+from gpushap.plots import style
+from gpushap_kernels.arrays import Array
+
+_BINS = 150
+_NAMED_CATEGORIES = 12
+_MARKS: dict[str, dict[str, Any]] = {
+    "category": {"marker": "s", "color": style.CATEGORIES[3]},
+    "missing": {"marker": "x", "color": style.MISSING},
+    "no value": {"marker": "o", "color": style.MISSING},
+}
+
+
+def beeswarm(
+    result: Result | Survey,
+    max_display: int = 15,
+    *,
+    output: Output = None,
+    max_rows: int = 5000,
+    ax: Axes | None = None,
+) -> Axes:
+    """A dot for each row and feature, placed by its attribution and coloured by the feature's value.
+
+    Features are ranked on all rows. With more than `max_rows`, the dots are a random sample.
+    """
+    require_count("max_display", max_display)
+    found = survey(result, output, max_rows)
+    rows, features = found.sample[:max_rows], found.leading(max_display)
+    ax = style.prepare(ax, style.list_height(len(features)) + 0.3)
+    values = rows.values[:, features].astype(np.float64)
+    low = min(values.min(), 0)
+    span = max(values.max(), 0) - low or 1
+    kinds: set[str] = set()
+    for line, feature in enumerate(features):
+        x, column = values[:, line], column_of(rows, feature)
+        kinds |= _draw_dots(ax, x, line + _offsets((x - low) / span), column)
+        if column.labels:
+            _name_categories(ax, x, line, column, span)
+    ax.axvline(0, color=style.MUTED, linewidth=0.8, zorder=0.8)
+    ax.grid(axis="y", color=style.GRID, linewidth=0.5)
+    style.list_features(ax, style.short_names(rows.feature_names[j] for j in features))
+    style.label(ax.xaxis, style.value_label(rows))
+    _draw_keys(ax, kinds)
+    remarks = (
+        style.rows_remark(len(rows), found.n_rows),
+        style.features_remark(len(features), len(found.ranking)),
+    )
+    style.note(ax, *remarks)
+    return ax
+
+
+def _offsets(places: Array) -> Array:
+    """Spreads dots that share a place, from 0 to 1, to either side of their line."""
+    bins = pd.Series(np.round(places * _BINS))
+    rank, crowd = bins.groupby(bins).cumcount().to_numpy(), bins.groupby(bins).transform("size").to_numpy()
+    # The square root keeps the shape of the tails visible beside a crowded centre.
+    return (rank - (crowd - 1) / 2) / crowd * 0.8 * np.sqrt(crowd / max(crowd.max(), 8))
+
+
+def _draw_dots(ax: Axes, x: Array, y: Array, column: Column) -> set[str]:
+    """Returns the kinds of dots that were drawn."""
+    common: dict[str, Any] = {"s": 14 if len(x) <= 500 else 6, "rasterized": len(x) > 500}
+    known, kinds = ~column.missing, set()
+    if not known.any():
+        ax.scatter(x, y, linewidths=0, **_MARKS["no value"], **common)
+        return {"no value"}
+    if column.labels is None:
+        shades = style.central_range(column.numbers)(column.numbers[known])
+        ax.scatter(x[known], y[known], color=style.VALUES(shades), linewidths=0, **common)
+        kinds.add("number")
+    else:
+        ax.scatter(x[known], y[known], linewidths=0, alpha=0.5, **_MARKS["category"], **common)
+        kinds.add("category")
+    if not known.all():
+        ax.scatter(x[~known], y[~known], linewidths=0.7, **_MARKS["missing"], **common)
+        kinds.add("missing")
+    return kinds
+
+
+def _name_categories(ax: Axes, x: Array, line: int, column: Column, span: float) -> None:
+    """Writes common categories at their median attribution, the outermost first, where there is room."""
+    groups = pd.Series(x).groupby(column.numbers)
+    middles = groups.median()[groups.size().nlargest(_NAMED_CATEGORIES).index]
+    taken: list[tuple[float, float]] = []
+    for code, middle in middles.sort_values(key=abs, ascending=False).items():
+        text = style.short((column.labels or [])[int(code)], 14)
+        half = span * 0.008 * (len(text) + 1)
+        if all(abs(middle - other) > half + reach for other, reach in taken):
+            taken.append((middle, half))
+            box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+            style.write(ax, text, (middle, line), ha="center", fontsize=7, bbox=box)
+
+
+def _draw_keys(ax: Axes, kinds: set[str]) -> None:
+    if "number" in kinds:
+        bar = style.colour_bar(ax, ScalarMappable(Normalize(), style.VALUES), "feature value", ticks=[0, 1])
+        bar.set_ticklabels(["low", "high"])
+        bar.ax.yaxis.labelpad = -12
+    if named := [kind for kind in _MARKS if kind in kinds]:
+        marks = [Line2D([], [], linestyle="", markersize=5, **_MARKS[kind]) for kind in named]
+        style.legend(ax, marks, named, loc="lower right", handletextpad=0.2)

@@ -1,0 +1,67 @@
+"""Puts the report's sections into a page, and writes it."""
+
+import os
+from pathlib import Path
+
+from gpushap.analysis.blocks import Output, Result, blocks
+from gpushap.analysis.survey import survey
+from gpushap.errors import GpushapError, InputError
+from gpushap.explanation import Explanation
+
+_SAMPLE_ROWS = 5000
+
+
+def write_report(
+    result: Result, path: str | os.PathLike[str], *, output: Output = None, title: str | None = None
+) -> Path:
+    """Writes a page about a result folder or an Explanation, which it reads once. Returns the page's path.
+
+    Of several outputs, the page is about `output`: by default the second of two, or else the first.
+    """
+    try:
+        import jinja2
+
+        from gpushap.report.sections import sections
+    except ModuleNotFoundError as error:
+        raise GpushapError(f'a report needs {error.name}: install gpushap with its "plot" extra') from error
+    page = Path(path)
+    _check_destination(page, result)
+    if output is None:
+        output = int(len(next(blocks(result)).output_names or ()) == 2)
+    found = survey(result, output, _SAMPLE_ROWS, pairs=True)
+    folder = None if isinstance(result, Explanation) else Path(result)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gpushap.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = templates.get_template("page.html").render(
+        title=title or ("Attributions" + (f": {folder.resolve().name}" if folder else "")),
+        n_rows=found.n_rows,
+        n_features=len(found.ranking),
+        output=(found.sample.output_names or [None])[0],
+        sections=sections(found, folder),
+    )
+    _write_whole(page, html)
+    return page
+
+
+def _check_destination(page: Path, result: Result) -> None:
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise InputError(f"the report must go to a file whose name ends in .html, not to {page}")
+    if not page.parent.is_dir():
+        raise InputError(f"the report cannot be written: there is no folder {page.parent}")
+    if isinstance(result, str | os.PathLike) and Path(result).resolve() in page.resolve().parents:
+        raise InputError(f"write the report outside {result}: a result folder must hold only its own files")
+
+
+def _write_whole(page: Path, html: str) -> None:
+    """An earlier report survives if this one cannot be finished."""
+    draft = page.with_name(f".{page.name}.{os.getpid()}")
+    try:
+        draft.write_text(html, encoding="utf-8")
+        draft.replace(page)
+    finally:
+        draft.unlink(missing_ok=True)
