@@ -15,6 +15,7 @@ __all__ = ["NotAForest", "import_forest", "is_tree_model"]
 _IMPORTERS = [
     ("xgboost", "xgboost", ["Booster", "XGBModel"]),
     ("lightgbm", "lightgbm", ["Booster", "LGBMModel"]),
+    ("catboost", "catboost", ["CatBoost"]),
     ("sklearn.forests", "sklearn.tree", ["DecisionTreeRegressor", "DecisionTreeClassifier"]),
     ("sklearn.forests", "sklearn.ensemble", ["RandomForestRegressor", "RandomForestClassifier"]),
     ("sklearn.forests", "sklearn.ensemble", ["ExtraTreesRegressor", "ExtraTreesClassifier"]),

@@ -121,6 +121,9 @@ def _schema(header: dict[str, str], footer: str, labels: list[list[Any]]) -> Sch
         tuple(names) if is_named else None,
         categories=_place(in_order, header["feature_infos"].split(" "), footer) if labels else {},
         underscores_for_spaces=True,
+        rounds_integer_arrays=True,
+        reads_category_codes=True,
+        categories_in_order=in_order,
     )
 
 

@@ -35,7 +35,7 @@ def probe_rows(forest: Forest) -> Array:
     for feature, categories in schema.categories.items():
         codes = rows[:, feature]
         known = len(categories.labels) + (categories.unseen == "other")
-        invalid = ~(np.isin(codes, np.arange(known)) | np.isnan(codes))
+        invalid = ~(np.isin(codes, np.arange(known)) | np.isnan(codes) & (categories.hashes is None))
         codes[invalid] = rng.integers(max(known, 1), size=invalid.sum())
     return rows
 

@@ -137,6 +137,7 @@ def _schema(learner: dict[str, Any], stored: dict[str, Any]) -> Schema:
         "float32",
         {j: Categories(_labels(e), "error") for j, e in enumerate(encodings) if len(e["values"])},
         absent_is_missing=True,
+        reads_category_codes=True,
     )
 
 

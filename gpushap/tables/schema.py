@@ -1,8 +1,11 @@
 """What a model expects of its input."""
 
-from collections.abc import Hashable, Mapping
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from gpushap.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,9 @@ class Categories:
     unseen: Literal["missing", "other", "error"] = "missing"
     # Whether a plain numeric array holds this feature's labels (scikit-learn) or already its codes.
     arrays_hold_labels: bool = False
+    # For a model that keeps only hashes (CatBoost): `labels` holds those, and this gives them for a list of
+    # cells, with None for a cell that cannot be a label. Such a feature takes no missing value.
+    hashes: Callable[[Sequence[Hashable]], list[int | None]] | None = None
 
 
 @dataclass(frozen=True)
@@ -26,3 +32,32 @@ class Schema:
     allows_nan: bool = True
     allows_infinity: bool = True
     underscores_for_spaces: bool = False  # the library stored the column "a b" under the name "a_b"
+    rounds_integer_arrays: bool = False  # the library reads an array of integers as float32
+    reads_category_codes: bool = False  # the library reads a categorical column's codes, never its labels
+    # The labels of the training frame's categorical columns, in order, where the library does not record
+    # which columns those were (LightGBM). `categories` then holds the placement, if the model implies one.
+    categories_in_order: tuple[Categories, ...] = ()
+
+    def for_frame(self, dtypes: Sequence[Any], names: Sequence[str]) -> "Schema":
+        """The schema for a frame with these pandas dtypes and column names, both in the model's order."""
+        if not self.reads_category_codes:
+            return self
+        categorical = [j for j, dtype in enumerate(dtypes) if dtype.name == "category"]
+        schema = self._placed(categorical, dtypes) if self.categories_in_order else self
+        if unlabelled := [j for j in categorical if j not in schema.categories]:
+            raise InputError(
+                f"column {names[unlabelled[0]]!r} is categorical, but the model has no labels for it: "
+                "pass the numbers or codes that it was trained on"
+            )
+        return schema
+
+    def _placed(self, categorical: list[int], dtypes: Sequence[Any]) -> "Schema":
+        not_numbers = [j for j, dtype in enumerate(dtypes) if dtype.kind not in "fiub"]
+        for features in (categorical, not_numbers, sorted(self.categories)):
+            if len(features) == len(self.categories_in_order):
+                placement = dict(zip(features, self.categories_in_order, strict=True))
+                return dataclasses.replace(self, categories=placement)
+        raise InputError(
+            f"the model was trained on {len(self.categories_in_order)} categorical column(s) and does not "
+            f"record which, but the data has {len(categorical)}: give those columns the dtype 'category'"
+        )

@@ -320,6 +320,59 @@ def lightgbm_booster_stopped_early():
 
 
 @case
+def catboost_regressor():
+    return cat(*named())
+
+
+@case
+def catboost_binary():
+    X, y = with_gaps()
+    return cat(X, np.where(y > 2, "yes", "no"), catboost.CatBoostClassifier)
+
+
+@case
+def catboost_nan_is_largest():
+    return cat(*with_gaps(), nan_mode="Max")
+
+
+@case
+def catboost_multiclass():
+    X, y = numbers()
+    return cat(X, classes(y), catboost.CatBoostClassifier)
+
+
+@case
+def catboost_poisson():
+    X, y = numbers()
+    return cat(X, counts(y) / 40, loss_function="Poisson")
+
+
+@case
+def catboost_scaled_two_targets():
+    X, y = numbers()
+    built = cat(X, two_targets(X, y), loss_function="MultiRMSE")
+    built.model.set_scale_and_bias(0.3, [1.0, -2.0])
+    return built
+
+
+@case
+def catboost_lossguide():
+    return cat(*with_gaps(), grow_policy="Lossguide", max_leaves=9, depth=6)
+
+
+@case
+def catboost_one_hot():
+    return cat(*with_shops(shops(6), gaps=False), cat_features=["shop"], one_hot_max_size=6)
+
+
+@case
+def catboost_depthwise_one_hot_classes():
+    X, y = with_shops([30, 10, 20, -1], gaps=False)
+    options = {"cat_features": ["shop"], "one_hot_max_size": 4, "grow_policy": "Depthwise"}
+    return cat(X, classes(y), catboost.CatBoostClassifier, **options)
+
+
+@case
 def sklearn_tree():
     return skl(*with_gaps(), tree.DecisionTreeRegressor, max_depth=6)
 

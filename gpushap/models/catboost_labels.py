@@ -1,0 +1,46 @@
+"""CatBoost keeps a hash in place of each one-hot label. This asks CatBoost for the hashes of a table's."""
+
+import functools
+import json
+import numbers
+import tempfile
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import catboost
+
+
+def exported(model: Any, pool: Any = None) -> dict[str, Any]:
+    """The model in CatBoost's JSON format, which it writes only to a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json", pool=pool)
+        return json.loads(path.read_bytes())
+
+
+def hashes(cells: Sequence[Hashable]) -> list[int | None]:
+    """Each cell's hash as an unsigned 32-bit number, or None for what CatBoost refuses as a label."""
+    texts = [_text(cell) for cell in cells]
+    known: dict[str | None, int | None] = {None: None}
+    # The export has one label for each hash, so labels that collide take another round.
+    while wanted := set(texts) - known.keys():
+        pool = catboost.Pool([[text] for text in wanted], cat_features=[0], thread_count=1)
+        listed = exported(_one_column_model(), pool)["features_info"]["cat_features_hash"]
+        found = {entry["value"]: entry["hash"] % 2**32 for entry in listed}
+        known |= found if wanted & found.keys() else dict.fromkeys(wanted)
+    return [known[text] for text in texts]
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, str | numbers.Integral):
+        return str(cell)
+    if isinstance(cell, bytes):
+        return cell.decode()
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else None
+
+
+@functools.cache
+def _one_column_model() -> Any:
+    options = {"iterations": 1, "depth": 1, "thread_count": 1, "allow_writing_files": False}
+    return catboost.CatBoost(options).fit([["a"], ["b"]], [0, 1], cat_features=[0], silent=True)
