@@ -13,7 +13,8 @@ from gpushap_kernels.errors import DeviceError
 from gpushap_kernels.plans.readout import Readout
 from gpushap_kernels.plans.schedule import Rescale, Schedule
 
-_ROWS = 16
+_FEWEST_ROWS, _MOST_ROWS = 2, 16
+_CYCLES = 5e8  # the check takes fewer rows rather than more than these
 _TOLERANCE = {4: 1e-4, 8: 1e-9}  # by item size: ten times what either back end promises
 
 
@@ -43,7 +44,9 @@ class _Sample:
 
 def cross_check(schedule: Schedule, readout: Readout, rescale: Rescale | None, done: Done) -> None:
     """Raises `DeviceError` unless the CPU gives what the GPU did, on rows spread over a tile."""
-    picked = np.linspace(0, len(done.matrix) - 1, min(len(done.matrix), _ROWS)).astype(np.int64)
+    cost = sum(section.cost for section in schedule.sections)
+    count = min(max(int(_CYCLES / cost), _FEWEST_ROWS), _MOST_ROWS, len(done.matrix))
+    picked = np.linspace(0, len(done.matrix) - 1, count).astype(np.int64)
     sample = _Sample(runtime.to_host(done.matrix[picked]), done.span.start + picked, rescale)
     expected = cpu.explain(schedule, readout, sample, 1, lambda _: None, rescale and sample.rescale)
     actual = runtime.to_host(done.result[picked])
@@ -52,6 +55,7 @@ def cross_check(schedule: Schedule, readout: Readout, rescale: Rescale | None, d
     tolerance = _TOLERANCE[schedule.dtype.itemsize] * size
     for row, entry in np.argwhere(~np.isclose(actual, expected, rtol=0, atol=tolerance, equal_nan=True))[:1]:
         raise DeviceError(
-            f"the GPU ({runtime.probe().reason}) disagrees with the CPU: for row {sample.numbers[row]} it gives "
-            f'{actual[row, entry]:.9g}, not {expected[row, entry]:.9g}. Use device="cpu", and please report this'
+            f"the GPU ({runtime.probe().reason}) disagrees with the CPU: for row {sample.numbers[row]} "
+            f"it gives {actual[row, entry]:.9g}, not {expected[row, entry]:.9g}. "
+            'Use device="cpu", and please report this'
         )

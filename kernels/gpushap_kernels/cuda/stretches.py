@@ -58,10 +58,15 @@ def spread(counts: Array) -> tuple[Array, Array]:
 
 
 def pack_steps(words: list[Array], small: list[Array]) -> Array:
-    """Steps of 32 bytes, from int32 columns and then uint8 ones. A last, idle step is there to be prefetched."""
+    """Steps of 32 bytes, from int32 fields, of which the first is the test's column, and then uint8 ones.
+
+    Each step holds the next one's column, so that a row's code is on its way a step before it is needed.
+    An idle step comes first, to hold that of the first.
+    """
     steps = np.zeros((len(words[0]) + 1, 8), np.int32)
-    steps[:-1, : len(words)] = np.column_stack(words)
-    steps.view(np.uint8)[:-1, 4 * len(words) : 4 * len(words) + len(small)] = np.column_stack(small)
+    steps[:-1, 0] = words[0]
+    steps[1:, 1 : len(words)] = np.column_stack(words[1:])
+    steps.view(np.uint8)[1:, 4 * len(words) : 4 * len(words) + len(small)] = np.column_stack(small)
     return steps
 
 

@@ -8,7 +8,7 @@ using Reals = Pack<REAL, ROWS>;
 
 struct Step {
   int4 a, b;
-  __device__ int column() const { return a.x; }
+  __device__ int next_column() const { return a.x; }
   __device__ int low() const { return a.y; }
   __device__ int width() const { return a.z; }
   __device__ unsigned entries() const { return a.w; }
@@ -65,11 +65,12 @@ run_tables(const Step* __restrict__ steps, const int2* __restrict__ stretches, c
   for (int stretch = groups[blockIdx.y]; stretch < groups[blockIdx.y + 1]; ++stretch) {
     const int2 first = stretches[stretch], end = stretches[stretch + 1];
     clear(sums, end.y - first.y);
-    Step next = steps[first.x];
+    Integers next_code = codes[(long long)steps[first.x].next_column() * pitch];
     for (int s = first.x; s < end.x; ++s) {
-      const Step step = next;
-      next = steps[s + 1];
-      const Integers pattern = extend(stack[step.source()], step, codes[(long long)step.column() * pitch], sets);
+      const Step step = steps[s + 1];
+      const Integers code = next_code;
+      next_code = codes[(long long)step.next_column() * pitch];
+      const Integers pattern = extend(stack[step.source()], step, code, sets);
       switch (step.count()) {
         case 0: stack[step.source() + 1] = pattern; break;
         case 1: look_up<1>(step, pattern, entries, sums); break;

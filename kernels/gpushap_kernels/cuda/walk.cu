@@ -10,7 +10,7 @@ enum State { LEFT, RIGHT, OFF };
 
 struct Step {
   int4 a, b;
-  __device__ int column() const { return a.x; }
+  __device__ int next_column() const { return a.x; }
   __device__ int low() const { return a.y; }
   __device__ int width() const { return a.z; }
   __device__ int coefficients() const { return a.w; }
@@ -57,14 +57,15 @@ run_walk(const Step* __restrict__ steps, const int2* __restrict__ stretches, con
   for (int stretch = groups[blockIdx.y]; stretch < groups[blockIdx.y + 1]; ++stretch) {
     const int2 first = stretches[stretch], end = stretches[stretch + 1];
     clear(sums, end.y - first.y);
-    Step next = steps[first.x];
+    int next_code = codes[(long long)steps[first.x].next_column() * pitch];
     for (int s = first.x; s < end.x; ++s) {
-      const Step step = next;
-      next = steps[s + 1];
+      const Step step = steps[s + 1];
+      const int code = next_code;
+      next_code = codes[(long long)step.next_column() * pitch];
       const REAL* c = coefficients + step.coefficients();
       const bool on = flags[step.on()];
       if (step.kind() == DOWN || step.kind() == TWIG) {
-        const bool left = goes_left(codes[(long long)step.column() * pitch], step.low(), step.width(), sets);
+        const bool left = goes_left(code, step.low(), step.width(), sets);
         const int state = !on ? OFF : left ? LEFT : RIGHT;
         const Points above = stack[step.own()];
         const Points a = times(above, c + state, 6), b = times(above, c + 3 + state, 6);
