@@ -8,7 +8,7 @@ from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.importance import importance
 from gpushap.analysis.survey import Survey, require_count
 from gpushap.players import find_name
-from gpushap.plots import style
+from gpushap.plots import style, wording
 
 
 def bar(
@@ -20,7 +20,7 @@ def bar(
     title = "mean |attribution|"
     if output is not None:
         name = table.columns[find_name(output, list(table.columns), "output")]
-        title += f" for output {style.short(name)}" if table.shape[1] > 1 else ""
+        title += f" for output {wording.short(name)}" if table.shape[1] > 1 else ""
         table = table[[name]].sort_values(name, ascending=False, kind="stable")
     shown, totals = _fewer_outputs(table.iloc[:max_display]), table.sum(axis=1).to_numpy()
     ax = style.prepare(ax, style.list_height(len(shown)))
@@ -29,16 +29,16 @@ def bar(
         ax.barh(lines, shown.iloc[:, k], 0.7, starts[:, k], color=colour, edgecolor="white", linewidth=0.5)[0]
         for k, colour in enumerate(style.CATEGORIES[: shown.shape[1]])
     ]
-    for line in lines:
-        style.write(ax, style.number(totals[line]), (totals[line], line), (4, 0))
+    for line in range(len(shown)):
+        style.write(ax, wording.number(totals[line]), (totals[line], line), (4, 0))
     if len(bars) > 1:
-        style.legend(ax, bars, style.short_names(shown.columns, 20), "output")
-    style.list_features(ax, style.short_names(shown.index))
+        style.legend(ax, bars, wording.short_names(shown.columns, 20), "output")
+    style.list_features(ax, wording.short_names(table.index, chosen=lines))
     style.label(ax.xaxis, title)
     ax.set_xlim(0, 1.14 * totals[0] or 1)
     if len(shown) < len(table):
-        rest = style.number(totals[len(shown) :].sum())
-        style.note(ax, style.features_remark(len(shown), len(table)), f"the others sum to {rest}")
+        rest = wording.number(totals[len(shown) :].sum())
+        style.note(ax, wording.features_remark(len(shown), len(table)), f"the others sum to {rest}")
     return ax
 
 

@@ -13,7 +13,7 @@ def waterfall(
     explanation: Explanation, max_display: int = 10, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
     """One row's attributions, from the base value at the bottom to the prediction at the top."""
-    path = path_of(explanation, max_display, output)
+    path = path_of(explanation, max_display, output, name_width=30)
     ax = style.prepare(ax, style.list_height(len(path.steps) + 2))
     values, margins = np.array([[step.value, step.margin] for step in path.steps]).T
     ends = path.base + np.cumsum(values[::-1])[::-1]
@@ -32,7 +32,7 @@ def waterfall(
     span = rights.max() - low or abs(low) or 1
     longest = max(len(step.amount()) for step in path.steps)
     ax.set_xlim(low - 0.04 * span, low + span * (1.04 + 0.022 * longest))
-    style.list_features(ax, [step.text(32) for step in path.steps])
+    style.list_features(ax, [f"{step.name} {step.given}".rstrip() for step in path.steps])
     _mark_ends(ax, path)
     style.label(ax.xaxis, path.axis_label)
     style.note(ax, path.remark())

@@ -14,7 +14,7 @@ from gpushap.analysis.partners import strongest_partner
 from gpushap.analysis.survey import Survey, survey
 from gpushap.errors import InputError
 from gpushap.players import find_name
-from gpushap.plots import style
+from gpushap.plots import style, wording
 from gpushap_kernels.arrays import Array
 
 _MOST_CATEGORIES = 20
@@ -49,16 +49,23 @@ def dependence(
     ax = style.prepare(ax, 4.4, 7)
     jitter = np.random.default_rng(0).uniform(-1, 1, len(rows))
     x = _place_numbers(ax, column, jitter) if column.labels is None else _place_categories(ax, column, jitter)
-    _draw_dots(ax, x, rows.values[:, at], None if partner is None else column_of(rows, partner))
+    y = rows.values[:, at]
+    dots: dict[str, Any] = {"s": 18 if len(x) <= 500 else 8, "rasterized": len(x) > 500}
+    if partner is None:
+        ax.scatter(x, y, color=style.LOWERS, alpha=0.7, linewidths=0, **dots)
+    else:
+        other = column_of(rows, partner)
+        draw = _colour_by_number if other.labels is None else _colour_by_category
+        draw(ax, x, y, other, wording.short_names(rows.feature_names, 28, [partner])[0], dots)
     ax.axhline(0, color=style.MUTED, linewidth=0.8, zorder=0.8)
-    style.label(ax.xaxis, style.short(column.name, 56))
+    style.label(ax.xaxis, wording.short_names(rows.feature_names, 52, [at])[0])
     style.label(ax.yaxis, style.value_label(rows))
-    style.note(ax, style.rows_remark(len(rows), found.n_rows))
+    style.note(ax, wording.rows_remark(len(rows), found.n_rows))
     return ax
 
 
 def _place_categories(ax: Axes, column: Column, jitter: Array) -> Array:
-    texts = style.short_names(column.labels or [], 18) + ["missing"] * bool(column.missing.any())
+    texts = wording.short_names(column.labels or [], 18) + ["missing"] * bool(column.missing.any())
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     style.tick_labels(ax.xaxis, texts, **(slanted if len(texts) * max(map(len, texts)) > 44 else {}))
     return np.where(column.missing, len(texts) - 1, column.numbers) + 0.3 * jitter
@@ -75,7 +82,9 @@ def _place_numbers(ax: Axes, column: Column, jitter: Array) -> Array:
     strips = [strip for strip in strips if strip[1].any()]
     if not strips:
         return x
-    ticks = [tick for tick in MaxNLocator(6).tick_values(low, high) if low <= tick <= high] or [low]
+    ticks = [
+        tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= tick <= high
+    ] or [low]
     texts = [f"{round(tick / step, 9) and tick:.10g}".replace("-", "−") for tick in ticks]
     for text, members, place in strips:
         x[members] = place + 0.25 * step * jitter[members]
@@ -86,35 +95,33 @@ def _place_numbers(ax: Axes, column: Column, jitter: Array) -> Array:
     return x
 
 
-def _draw_dots(ax: Axes, x: Array, y: Array, partner: Column | None) -> None:
-    dots: dict[str, Any] = {"s": 18 if len(x) <= 500 else 8, "rasterized": len(x) > 500}
-    if partner is None:
-        ax.scatter(x, y, color=style.LOWERS, alpha=0.7, linewidths=0, **dots)
-        return
-    known, title = ~partner.missing, style.short(partner.name, 40)
-    keys = [] if known.all() else [("missing", style.MISSING, "x")]
-    if keys:
-        ax.scatter(x[~known], y[~known], color=style.MISSING, marker="x", linewidths=0.7, **dots)
-    if partner.labels is None:
-        scale = ScalarMappable(style.central_range(partner.numbers), style.VALUES)
-        ax.scatter(x[known], y[known], color=scale.to_rgba(partner.numbers[known]), linewidths=0, **dots)
-        style.colour_bar(ax, scale, title, extend="both")
-        keys = [(f"{style.short(title, 20)} missing", *key[1:]) for key in keys]
-        _draw_keys(ax, keys, "", loc="best")
-        return
-    partner = partner.commonest(len(style.CATEGORIES))
-    named = list(
-        zip(style.short_names(partner.labels or [], 18), style.CATEGORIES, style.MARKERS, strict=False)
+def _colour_by_number(ax: Axes, x: Array, y: Array, other: Column, title: str, dots: dict[str, Any]) -> None:
+    known, norm = ~other.missing, style.central_range(other.numbers)
+    ax.scatter(x[known], y[known], color=style.VALUES(norm(other.numbers[known])), linewidths=0, **dots)
+    _draw_missing(ax, x, y, other, dots)
+    key = "" if known.all() else " (× missing)"
+    style.colour_bar(ax, ScalarMappable(norm, style.VALUES), title + key, extend="both")
+
+
+def _colour_by_category(
+    ax: Axes, x: Array, y: Array, other: Column, title: str, dots: dict[str, Any]
+) -> None:
+    merged = other.commonest(len(style.CATEGORIES))
+    keys = list(
+        zip(wording.short_names(merged.labels or [], 18), style.CATEGORIES, style.MARKERS, strict=False)
     )
-    # Drawn in several rounds, so that no category buries the others.
-    for turn in range(4):
-        for code, (_, colour, marker) in enumerate(named):
-            chosen = np.flatnonzero(partner.numbers == code)[turn::4]
-            ax.scatter(x[chosen], y[chosen], color=colour, marker=marker, linewidths=0, **dots)
-    _draw_keys(ax, named + keys, style.short(title, 22))
+    if merged is not other:
+        keys[-1] = (keys[-1][0], style.REST, "o")
+    for turn in range(4):  # in rounds, so that no category buries the others
+        for code, (_, colour, marker) in enumerate(keys):
+            chosen = np.flatnonzero(merged.numbers == code)[turn::4]
+            layer = 0.9 if colour == style.REST else 1
+            ax.scatter(x[chosen], y[chosen], color=colour, marker=marker, linewidths=0, zorder=layer, **dots)
+    _draw_missing(ax, x, y, other, dots)
+    keys += [("missing", style.MISSING, "x")] * bool(other.missing.any())
+    marks = [Line2D([], [], linestyle="", markersize=5, color=c, marker=marker) for _, c, marker in keys]
+    style.legend(ax, marks, [text for text, _, _ in keys], title)
 
 
-def _draw_keys(ax: Axes, keys: list[tuple[str, str, str]], title: str, **place: Any) -> None:
-    if keys:
-        marks = [Line2D([], [], linestyle="", markersize=5, color=c, marker=m) for _, c, m in keys]
-        style.legend(ax, marks, [text for text, _, _ in keys], title, **place)
+def _draw_missing(ax: Axes, x: Array, y: Array, other: Column, dots: dict[str, Any]) -> None:
+    ax.scatter(x[other.missing], y[other.missing], color=style.MISSING, marker="x", linewidths=0.7, **dots)

@@ -8,7 +8,7 @@ from matplotlib.patches import Polygon
 
 from gpushap.analysis.blocks import Output
 from gpushap.explanation import Explanation
-from gpushap.plots import style
+from gpushap.plots import style, wording
 from gpushap.plots.steps import Path, Step, path_of
 
 # Heights, from 0 at the bottom of the axes to 1 at the top, where the scale is.
@@ -18,20 +18,21 @@ _TOP, _BOTTOM, _LABELS = 0.7, 0.54, 0.36
 def force(
     explanation: Explanation, max_display: int = 7, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
-    """One row's attributions as forces that meet at the prediction: those that raise it push from the left."""
-    path = path_of(explanation, max_display, output)
+    """One row's attributions as forces that meet at the prediction. What raises it pushes from the left."""
+    path = path_of(explanation, max_display, output, name_width=28)
     ax = style.prepare(ax, 2.7, max(style.WIDTH, 1.3 * len(path.steps)))
     raising = sorted((step for step in path.steps if step.value > 0), key=lambda step: step.value)
     lowering = sorted((step for step in path.steps if step.value < 0), key=lambda step: step.value)
     steps = raising + lowering
     edges = path.end - sum(step.value for step in raising) + np.cumsum([0, *(abs(s.value) for s in steps)])
     span = edges[-1] - edges[0] or abs(path.end) or 1
-    ax.set(xlim=(edges[0] - 0.04 * span, edges[-1] + 0.04 * span), ylim=(0, 1), yticks=[])
+    spare = max([0.04 * span, *(step.margin for step in steps if step.margin > 0)])
+    ax.set(xlim=(edges[0] - spare, edges[-1] + spare), ylim=(0, 1), yticks=[])
     for at, step in enumerate(steps):
         left, right = edges[at : at + 2]
         _draw_arrow(ax, step, left, right, 0.008 * span, meets=at in (len(raising) - 1, len(raising)))
         # Evenly spaced labels cannot collide, however thin their arrows are.
-        place = edges[0] + span * (at + 0.5) / len(steps)
+        place = edges[0] - spare + (span + 2 * spare) * (at + 0.5) / len(steps)
         ax.plot([(left + right) / 2, place], [_BOTTOM, _LABELS], color=step.colour, linewidth=0.7)
         style.write(ax, _caption(step), (place, _LABELS), (0, -3), ha="center", va="top", fontsize=8)
     _mark_ends(ax, path)
@@ -57,8 +58,10 @@ def _draw_arrow(ax: Axes, step: Step, left: float, right: float, point: float, m
 
 
 def _caption(step: Step) -> str:
-    given = [style.short(f"= {step.given}", 18)] if step.given else []
-    return "\n".join([step.amount(), *textwrap.wrap(style.short(step.name, 30), 17), *given])
+    """A name is broken after an underscore, if it has no spaces."""
+    lines = textwrap.wrap(step.name.replace("_", "_\t"), 18, expand_tabs=False, replace_whitespace=False)
+    name = [line.replace("\t", "") for line in lines]
+    return "\n".join([step.amount(), *name, wording.short(step.given, 17)]).rstrip()
 
 
 def _mark_ends(ax: Axes, path: Path) -> None:

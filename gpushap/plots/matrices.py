@@ -10,12 +10,12 @@ from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.relations import Relations
 from gpushap.analysis.survey import Survey, require_count, survey
 from gpushap.errors import InputError
-from gpushap.plots import style
+from gpushap.plots import style, wording
 from gpushap.settings import require_choice
 from gpushap_kernels.arrays import Array
 
 _MOST_WRITTEN = 15  # with more features, cells are too small for their numbers
-_UNKNOWN = "#BBBBBB"
+_UNKNOWN = "#D9D9D9"
 
 
 def interaction_heatmap(
@@ -33,7 +33,9 @@ def interaction_heatmap(
     title = style.value_label(found.sample, "mean |interaction value|")
 
     def text(value: float) -> str:
-        return style.number(value, scale=top / 10).removeprefix("0") if 1e-2 <= top < 1e4 else ""
+        """In four characters or so. Cells whose numbers need more are left to the colour bar."""
+        digits = wording.number(value, scale=max(top, 0.1)) if 1e-2 <= top < 1e4 else ""
+        return digits.removeprefix("0") if "." in digits else digits
 
     return _draw(ax, strength, strength, found.pairs.names, max_display, top, title, text)
 
@@ -79,7 +81,7 @@ def _draw(
         for i, j in np.argwhere(np.isfinite(cells) & ~diagonal & (cells >= top / 200)):
             ink = "white" if cells[i, j] > 0.6 * top else style.INK
             style.write(ax, text(cells[i, j]), (j, i), ha="center", fontsize=7, color=ink)
-    texts, size = style.short_names((names[j] for j in shown), 26), 9 if len(shown) <= 30 else 7
+    texts, size = wording.short_names(names, 26, shown), 9 if len(shown) <= 30 else 7
     slant = 45 if len(shown) <= 30 else 90
     style.tick_labels(ax.xaxis, texts, rotation=slant, ha="right", va="center", rotation_mode="anchor")
     style.tick_labels(ax.yaxis, texts)
@@ -87,8 +89,8 @@ def _draw(
     ax.tick_params(length=0, labelsize=size, pad=5)
     ax.spines[:].set_visible(False)
     style.colour_bar(ax, mesh, title)
-    unknown = "grey pairs were not computed" if np.isnan(cells).any() else ""
-    style.note(ax, style.features_remark(len(shown), len(names)), unknown)
+    unknown = "grey: not computed" if np.isnan(cells).any() else ""
+    style.note(ax, wording.features_remark(len(shown), len(names), "most related"), unknown)
     return ax
 
 

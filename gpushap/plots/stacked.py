@@ -2,16 +2,15 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from gpushap.analysis.blocks import Output, Result
-from gpushap.analysis.clustering import arrange, require_hierarchy
+from gpushap.analysis.clustering import arrange, require_hierarchy, typical_rows
 from gpushap.analysis.survey import Survey, outputs_of, survey
-from gpushap.plots import style
+from gpushap.plots import style, wording
 from gpushap_kernels.arrays import Array
 
-_OTHERS = "#C8C8C8"
+_COLUMNS = 200  # narrower ones blur together
 
 
 def stacked_force(
@@ -30,34 +29,42 @@ def stacked_force(
     found = survey(result, output, max_rows)
     rows = found.sample[:max_rows]
     order, labels = arrange(rows, n_clusters)
-    rows, features = rows[order], found.leading(len(style.CATEGORIES))
-    ax = style.prepare(ax, 4.4, 10)
-    outputs, colours = outputs_of(rows), list(style.CATEGORIES[: len(features)])
-    texts = style.short_names((rows.feature_names[j] for j in features), 28)
-    layers = rows.values[:, features].T.astype(np.float64)
+    features, sizes = found.leading(len(style.CATEGORIES)), np.bincount(labels)
+    # No column straddles two clusters.
+    edges = np.union1d(np.linspace(0, len(rows), _COLUMNS + 1).astype(int), np.cumsum(sizes))
+    columns = typical_rows(rows[order], np.arange(len(edges) - 1).repeat(np.diff(edges)))
+    outputs, layers = outputs_of(columns), columns.values[:, features].T
+    colours = list(style.CATEGORIES[: len(features)])
+    texts = wording.short_names(rows.feature_names, 28, features)
     if others := len(rows.feature_names) - len(features):
-        layers = np.vstack([layers, outputs - rows.base_values - layers.sum(axis=0)])
-        colours.append(_OTHERS)
+        layers = np.vstack([layers, columns.values.sum(axis=1) - layers.sum(axis=0)])
+        colours.append(style.REST)
         texts.append(f"{others:,} other feature{'s' * (others > 1)}")
+    ax = style.prepare(ax, 4.4, 10)
     for pushes in (np.maximum(layers, 0), np.minimum(layers, 0)):
-        _stack(ax, outputs, pushes, colours)
-    edges = np.arange(len(rows) + 1)
-    ax.stairs(outputs, edges, baseline=None, color="black", linewidth=0.9 if len(rows) <= 500 else 0.4)
-    ax.stairs(rows.base_values, edges, baseline=None, color=style.INK, linewidth=0.8, linestyle=":")
-    _mark_clusters(ax, np.bincount(labels))
-    lines = [Line2D([], [], color="black", linewidth=1, linestyle=dashes) for dashes in "-:"]
-    style.legend(ax, [*(Patch(color=c) for c in colours), *lines], [*texts, "prediction", "base value"])
+        _stack(ax, edges, outputs, pushes, colours)
+    keys = [
+        *(Patch(color=colour) for colour in colours),
+        *ax.step(edges, np.append(outputs, outputs[-1]), "k-", where="post", linewidth=0.9),
+        *ax.step(
+            edges, np.append(columns.base_values, columns.base_values[-1]), "k:", where="post", linewidth=0.9
+        ),
+    ]
+    style.legend(
+        ax, keys, [*texts, "prediction", "base value"], "below the line: raises\nabove the line: lowers"
+    )
+    _mark_clusters(ax, sizes)
     style.label(ax.yaxis, style.value_label(rows, "prediction"))
-    style.note(ax, style.rows_remark(len(rows), found.n_rows), "features below the line push it up")
+    averaged = f"averaged into {len(columns)} columns" if len(columns) < len(rows) else ""
+    style.note(ax, wording.rows_remark(len(rows), found.n_rows), averaged)
     return ax
 
 
-def _stack(ax: Axes, outputs: Array, pushes: Array, colours: list[str]) -> None:
+def _stack(ax: Axes, edges: Array, outputs: Array, pushes: Array, colours: list[str]) -> None:
     levels = outputs - np.cumsum(np.vstack([np.zeros_like(outputs), pushes]), axis=0)
-    levels = np.column_stack([levels, levels[:, -1]])  # the last row needs a right edge
-    edges, many = np.arange(len(outputs) + 1), len(outputs) > 500
+    levels = np.column_stack([levels, levels[:, -1]])  # the last column needs a right edge
     for near, far, colour in zip(levels, levels[1:], colours, strict=False):
-        ax.fill_between(edges, near, far, step="post", color=colour, linewidth=0, rasterized=many)
+        ax.fill_between(edges, near, far, step="post", color=colour, linewidth=0)
 
 
 def _mark_clusters(ax: Axes, sizes: Array) -> None:

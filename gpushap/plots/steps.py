@@ -8,13 +8,13 @@ from gpushap.analysis.blocks import Output
 from gpushap.analysis.survey import require_count, survey
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation
-from gpushap.plots import style
+from gpushap.plots import style, wording
 
 
 @dataclass(frozen=True)
 class Step:
     name: str
-    given: str  # the feature's value, or "" if it has none
+    given: str  # such as "= 3"; empty if the result holds no values
     value: float
     margin: float  # half of the 95% interval; NaN if there is none
 
@@ -22,12 +22,9 @@ class Step:
     def colour(self) -> str:
         return style.RAISES if self.value > 0 else style.LOWERS
 
-    def text(self, width: int) -> str:
-        return style.short(self.name, width) + (f" = {self.given}" if self.given else "")
-
     def amount(self) -> str:
-        margin = f" ± {style.number(self.margin, scale=10 * self.margin)}" if self.margin > 0 else ""
-        return style.number(self.value, signed=True) + margin
+        margin = f" ± {wording.number(self.margin, scale=10 * self.margin)}" if self.margin > 0 else ""
+        return wording.number(self.value, signed=True) + margin
 
 
 @dataclass(frozen=True)
@@ -41,9 +38,8 @@ class Path:
         return self.base + sum(step.value for step in self.steps)
 
     def ends(self) -> tuple[str, str]:
-        """With enough digits to show the steps, however far from zero they are taken."""
-        scale = max(abs(step.value) for step in self.steps) or None
-        base, end = (style.number(value, scale=scale) for value in (self.base, self.end))
+        step = max(abs(step.value) for step in self.steps)
+        base, end = (wording.level(value, step) for value in (self.base, self.end))
         return f"base value {base}", f"prediction {end}"
 
     def remark(self) -> str:
@@ -59,18 +55,22 @@ def only_row(explanation: Explanation, output: Output) -> Explanation:
     return survey(explanation, output, 1).sample
 
 
-def path_of(explanation: Explanation, max_display: int, output: Output) -> Path:
+def path_of(explanation: Explanation, max_display: int, output: Output, name_width: int) -> Path:
     require_count("max_display", max_display)
     row = only_row(explanation, output)
     values = row.values[0].astype(np.float64)
     margins = np.full(len(values), np.nan) if row.error_std is None else style.Z95 * row.error_std[0]
     order = np.argsort(-np.abs(values), kind="stable")
     shown = order if len(order) <= max_display else order[: max_display - 1]
-    steps = [Step(row.feature_names[j], _given(row, j), values[j], float(margins[j])) for j in shown]
+    named = zip(shown, wording.short_names(row.feature_names, name_width, shown), strict=True)
+    steps = [Step(name, _given(row, j), values[j], float(margins[j])) for j, name in named]
     if len(rest := order[len(shown) :]):
         steps.append(Step(f"{len(rest):,} other features", "", values[rest].sum(), np.nan))
     return Path(float(row.base_values[0]), steps, style.value_label(row, "prediction"))
 
 
 def _given(row: Explanation, feature: int) -> str:
-    return "" if row.inputs is None else style.cell_text(row.inputs.iloc[0, feature])
+    if row.inputs is None:
+        return ""
+    text = wording.cell_text(row.inputs.iloc[0, feature])
+    return f"= {text}" if text else "(no value)"  # it is missing, or the feature is a group of columns

@@ -1,16 +1,13 @@
-"""What all plots share: colours, axes, and users' text.
+"""What all plots share: colours, axes, and ways to place text that never read it as mathematics.
 
 The colours are Okabe and Ito's, and viridis, which readers with any common colour blindness can tell apart.
 """
 
-import math
-import numbers
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -21,10 +18,12 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.legend import Legend
 
 from gpushap.explanation import Explanation
+from gpushap.plots.wording import short
 from gpushap_kernels.arrays import Array
 
 RAISES, LOWERS = "#D55E00", "#0072B2"
-INK, MUTED, GRID, MISSING = "#222222", "#666666", "#DDDDDD", "#8C8C8C"
+INK, MUTED, GRID = "#222222", "#666666", "#DDDDDD"
+MISSING, REST = "#8C8C8C", "#C8C8C8"  # the second is for all that has no colour of its own
 CATEGORIES = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288")
 MARKERS = ("o", "s", "^", "D", "v", "P", "*")
 # Without its palest end, which is lost on white.
@@ -50,47 +49,6 @@ def prepare(ax: Axes | None, height: float, width: float = WIDTH) -> Axes:
 def list_height(lines: int) -> float:
     """The height in inches of a plot with a line for each feature."""
     return 1.3 + 0.32 * lines
-
-
-def short(text: object, width: int = 36) -> str:
-    """Text on one line. Too long, it loses its middle, since names often differ only at one end."""
-    line = "".join(c if c.isprintable() else " " for c in str(text))
-    if len(line) <= width:
-        return line
-    tail = (width - 1) // 2
-    return f"{line[: width - 1 - tail]}…{line[len(line) - tail :]}"
-
-
-def short_names(names: Iterable[object], width: int = 36) -> list[str]:
-    """Names that shortening would make alike are numbered, so that none is mistaken for another."""
-    texts = pd.Series([short(name, width) for name in names], dtype=object)
-    counts = texts.groupby(texts).cumcount() + 1
-    alike = texts.duplicated(keep=False)
-    return [f"{t} ({n})" if again else t for t, n, again in zip(texts, counts, alike, strict=True)]
-
-
-def number(value: float, *, signed: bool = False, scale: float | None = None) -> str:
-    """Three significant digits of `scale`, which is the value itself unless given."""
-    size = abs(value if scale is None else scale)
-    sign = "+" if signed else ""
-    if not value or not size or not math.isfinite(size):
-        text = f"{value + 0.0:g}"
-    elif 1e-4 <= size < 1e9:
-        text = f"{value:{sign},.{max(2 - math.floor(math.log10(size)), 0)}f}"
-    else:
-        digits = 2 + max(math.floor(math.log10(abs(value) / size)), 0)
-        text = f"{value:{sign}.{digits}e}"
-    return text.replace("-", "−")
-
-
-def cell_text(value: Any) -> str:
-    """A feature's value as it should be read."""
-    if pd.isna(value):
-        return "missing"
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        whole = abs(float(value)) < 1e15 and (float(value).is_integer() or abs(float(value)) >= 1e4)
-        return (f"{float(value):.0f}" if whole else f"{float(value):.4g}").replace("-", "−")
-    return short(value, 20)
 
 
 def value_label(rows: Explanation, what: str = "attribution") -> str:
@@ -128,8 +86,8 @@ def legend(
     """To the right of the axes, unless placed."""
     place = place or {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
     box = ax.legend(handles, ["."] * len(texts), frameon=False, fontsize=SMALL, alignment="left", **place)
-    box.set_title(title, {"size": 9})
-    box.get_title().set_parse_math(False)
+    box.set_title(title)
+    box.get_title().set(fontsize=9, parse_math=False)
     for entry, text in zip(box.get_texts(), texts, strict=True):  # matplotlib hides a label like "_id"
         entry.set(text=text, parse_math=False)
     return box
@@ -156,14 +114,5 @@ def central_range(values: Array) -> Normalize:
 def note(ax: Axes, *remarks: str) -> None:
     """Says above the axes what was sampled, binned or left out. The centre title stays free."""
     if text := "; ".join(filter(None, remarks)):
-        lines = textwrap.fill(text[0].upper() + text[1:], 72)
+        lines = textwrap.fill(text[0].upper() + text[1:], 80)
         ax.set_title(lines, loc="right", fontsize=SMALL, color=MUTED, parse_math=False)
-
-
-def rows_remark(shown: int, total: int) -> str:
-    every = "1 row" if total == 1 else f"all {total:,} rows"
-    return every if shown == total else f"a random sample of {shown:,} of {total:,} rows"
-
-
-def features_remark(shown: int, total: int) -> str:
-    return "" if shown >= total else f"the leading {shown:,} of {total:,} features"

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.columns import Column, column_of
 from gpushap.analysis.survey import Survey, require_count, survey
-from gpushap.plots import style
+from gpushap.plots import style, wording
 from gpushap_kernels.arrays import Array
 
 _BINS = 150
@@ -43,29 +43,30 @@ def beeswarm(
     values = rows.values[:, features].astype(np.float64)
     low = min(values.min(), 0)
     span = max(values.max(), 0) - low or 1
+    ax.set_xlim(low - 0.04 * span, low + 1.04 * span)
     kinds: set[str] = set()
     for line, feature in enumerate(features):
         x, column = values[:, line], column_of(rows, feature)
-        kinds |= _draw_dots(ax, x, line + _offsets((x - low) / span), column)
+        kinds |= _draw_dots(ax, x, line + _offsets((x - low) / span, column.missing), column)
         if column.labels:
             _name_categories(ax, x, line, column, span)
     ax.axvline(0, color=style.MUTED, linewidth=0.8, zorder=0.8)
     ax.grid(axis="y", color=style.GRID, linewidth=0.5)
-    style.list_features(ax, style.short_names(rows.feature_names[j] for j in features))
+    style.list_features(ax, wording.short_names(rows.feature_names, chosen=features))
     style.label(ax.xaxis, style.value_label(rows))
     _draw_keys(ax, kinds)
     remarks = (
-        style.rows_remark(len(rows), found.n_rows),
-        style.features_remark(len(features), len(found.ranking)),
+        wording.rows_remark(len(rows), found.n_rows),
+        wording.features_remark(len(features), len(found.ranking)),
     )
     style.note(ax, *remarks)
     return ax
 
 
-def _offsets(places: Array) -> Array:
-    """Spreads dots that share a place, from 0 to 1, to either side of their line."""
-    bins = pd.Series(np.round(places * _BINS))
-    rank, crowd = bins.groupby(bins).cumcount().to_numpy(), bins.groupby(bins).transform("size").to_numpy()
+def _offsets(places: Array, missing: Array) -> Array:
+    """Spreads dots that share a place, from 0 to 1, around their line. Missing values go lowest."""
+    bins = pd.Series(missing).groupby(np.round(places * _BINS))
+    rank, crowd = bins.rank("first").to_numpy() - 1, bins.transform("size").to_numpy()
     # The square root keeps the shape of the tails visible beside a crowded centre.
     return (rank - (crowd - 1) / 2) / crowd * 0.8 * np.sqrt(crowd / max(crowd.max(), 8))
 
@@ -91,17 +92,24 @@ def _draw_dots(ax: Axes, x: Array, y: Array, column: Column) -> set[str]:
 
 
 def _name_categories(ax: Axes, x: Array, line: int, column: Column, span: float) -> None:
-    """Writes common categories at their median attribution, the outermost first, where there is room."""
+    """Writes common categories at their median attribution or, on a narrow swarm, the outermost beside it."""
     groups = pd.Series(x).groupby(column.numbers)
-    middles = groups.median()[groups.size().nlargest(_NAMED_CATEGORIES).index]
-    taken: list[tuple[float, float]] = []
-    for code, middle in middles.sort_values(key=abs, ascending=False).items():
-        text = style.short((column.labels or [])[int(code)], 14)
-        half = span * 0.008 * (len(text) + 1)
-        if all(abs(middle - other) > half + reach for other, reach in taken):
-            taken.append((middle, half))
-            box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+    middles = groups.median()[groups.size().nlargest(_NAMED_CATEGORIES).index].sort_values()
+    texts = wording.short_names(column.labels or [], 14, middles.index.astype(int))
+    placed: list[tuple[str, float, float]] = []
+    for text, middle in sorted(zip(texts, middles, strict=True), key=lambda each: -abs(each[1])):
+        half = span * 0.008 * (len(text) + 2)
+        if all(abs(middle - other) > half + reach for _, other, reach in placed):
+            placed.append((text, middle, half))
+    box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+    if len(placed) > 1 or middles.iloc[0] == middles.iloc[-1]:
+        for text, middle, _ in placed:
             style.write(ax, text, (middle, line), ha="center", fontsize=7, bbox=box)
+        return
+    right = x.mean() < np.mean(ax.get_xlim())
+    at, shift, align = (x.max(), 8, "left") if right else (x.min(), -8, "right")
+    text = f"{texts[0]} lowest, {texts[-1]} highest"
+    style.write(ax, text, (at, line), (shift, 0), ha=align, fontsize=7, color=style.MUTED, bbox=box)
 
 
 def _draw_keys(ax: Axes, kinds: set[str]) -> None:

@@ -41,7 +41,7 @@ def write_report(
         title=title or ("Attributions" + (f": {folder.resolve().name}" if folder else "")),
         n_rows=found.n_rows,
         n_features=len(found.ranking),
-        output=(found.sample.output_names or [None])[0],
+        output=next(iter(found.sample.output_names or ()), None),
         sections=sections(found, folder),
     )
     _write_whole(page, html)

@@ -13,7 +13,8 @@ from gpushap.analysis.relations import Relations, relations_from
 from gpushap.analysis.survey import Survey, outputs_of
 from gpushap.explanation import Explanation
 from gpushap.plots.matrices import side_of
-from gpushap.plots.style import list_height, number, rows_remark
+from gpushap.plots.style import list_height
+from gpushap.plots.wording import level, number, rows_remark
 from gpushap.report.parts import Picture, Section, Table, draw
 from gpushap.report.provenance import provenance
 
@@ -80,9 +81,9 @@ def _clusters(found: Survey) -> Section:
     labels = arrange(rows, _CLUSTERS)[1]
     typical = typical_rows(rows, labels)
     outputs = outputs_of(typical)
-    scale = float(np.abs(typical.values).max()) or None
+    step = float(np.abs(typical.values).max())
     lines = [
-        [str(k), f"{size / len(rows):.1%}", number(outputs[k], scale=scale), _reasons(typical[k])]
+        [str(k), f"{size / len(rows):.1%}", level(outputs[k], step), _reasons(typical[k])]
         for k, size in enumerate(np.bincount(labels))
     ]
     plot = partial(plots.stacked_force, found, _CLUSTERS, max_rows=_CLUSTERED_ROWS)
