@@ -42,6 +42,13 @@ def codes_of(column: Any, name: str, categories: Categories, first_row: int = 0)
     """The model's code for each label in a column, as float64 with NaN for a missing one."""
     places, distinct = _factorize(column, name)
     known = {label: code for code, label in enumerate(categories.labels)}
+    if categories.hashes is not None:
+        found = [np.nan if key is None else known.get(key, len(known)) for key in categories.hashes(distinct)]
+        hashed = np.array([*found, np.nan])[places]
+        if (unusable := np.isnan(hashed)).any():
+            problem = "the model takes a text or a whole number as this category, and no missing value"
+            raise CellError(first_row + int(np.argmax(unusable)), name, problem)
+        return hashed
     # A file does not say whether 7 is a number or a text, so each stands for the other.
     spelled = {_as_number(label): code for label, code in known.items() if _as_number(label) is not None}
     texts = all(isinstance(label, str) for label in known)

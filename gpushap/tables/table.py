@@ -118,7 +118,9 @@ def _from_matrix(X: AnyArray, schema: Schema, on_device: bool) -> Table:
     single, names, order = _check_shape(X, schema)
     X = X[None] if single else X
     read: Reader
-    if X.dtype.kind in "fiub":
+    if X.dtype.kind in "iu" and schema.rounds_integer_arrays:
+        read = partial(_recoded, lambda start, stop: X[start:stop].astype(_FLOAT32), schema, names)
+    elif X.dtype.kind in "fiub":
         read = partial(_recoded, lambda start, stop: X[start:stop], schema, names)
     elif X.dtype.kind in "OUT":
         read = _column_reader(pd.DataFrame(X, dtype=object), names, order, schema)
@@ -174,6 +176,8 @@ def _from_frame(X: pd.DataFrame, schema: Schema, single: bool) -> Table:
         names, order = schema.names, by_position(len(labels), schema)  # an array, wrapped without names
     else:
         order = match_columns(names, schema)
+    places = np.argsort(order)
+    schema = schema.for_frame(X.dtypes.to_numpy()[places].tolist(), [names[at] for at in places])
     dtypes = set(X.dtypes.to_numpy())
     if schema.categories or not all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in dtypes):
         read = _column_reader(X, names, order, schema)
