@@ -137,7 +137,7 @@ class Explanation:
         """One line for each row (and output), in the columns of a result folder."""
         from gpushap.batch.layout import to_arrow
 
-        return to_arrow(self, with_inputs=False).to_pandas()
+        return to_arrow(self).to_pandas()
 
     def to_shap(self) -> Any:
         """The same result as a `shap.Explanation`, which shap's plots draw."""
