@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.metadata
 import re
+import sys
 from typing import NamedTuple
 
 from gpushap_kernels.cuda import runtime
@@ -60,12 +61,16 @@ def compile_kernels(source, options, architecture):
     }
 
 
-if __name__ == "__main__":
+def _print_report():
     from tests.cuda_host.machine import registration
 
-    print("file kernel specialisation", *ARCHITECTURES)
-    for path in sorted(runtime.SOURCES.glob("*.cu")):
-        for options in map(runtime.compiler_options, registration(path.name).SPECIALISATIONS):
-            built = [compile_kernels(runtime.read_source(path.name), options, arch) for arch in ARCHITECTURES]
+    print(f"kernel, specialisation: (registers, spilled bytes, stack bytes) for each of {ARCHITECTURES}")
+    for file in sys.argv[1:] or sorted(path.name for path in runtime.SOURCES.glob("*.cu")):
+        for options in map(runtime.compiler_options, registration(file).SPECIALISATIONS):
+            built = [compile_kernels(runtime.read_source(file), options, arch) for arch in ARCHITECTURES]
             for name in built[0]:
-                print(path.name, name, ",".join(options[1:]), *(each[name].registers for each in built))
+                print(name, *options[1:], *(each[name][1:] for each in built))
+
+
+if __name__ == "__main__":
+    _print_report()

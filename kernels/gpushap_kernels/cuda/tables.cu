@@ -1,16 +1,12 @@
 // Runs a TablePlan (plans/tables.py), as tables.py packs it.
 #include "routing.cuh"
-#include "workspace.cuh"
+#include "stretches.cuh"
 
 constexpr int ROWS = 2;  // for one thread: they share the reading of each step
 using Integers = Pack<int, ROWS>;
 using Reals = Pack<REAL, ROWS>;
 
-struct Step {
-  int4 a, b;
-  __device__ int next_column() const { return a.x; }
-  __device__ int low() const { return a.y; }
-  __device__ int width() const { return a.z; }
+struct Step : PackedStep {
   __device__ unsigned entries() const { return a.w; }
   __device__ int source() const { return b.x; }
   __device__ int count() const { return byte_of(b.y, 0); }
@@ -49,7 +45,6 @@ __device__ __forceinline__ void look_up(const Step& step, Integers pattern, cons
   }
 }
 
-// A stretch is its first step and its first line. `pitch` counts threads.
 extern "C" __global__ void __launch_bounds__(THREADS)
 run_tables(const Step* __restrict__ steps, const int2* __restrict__ stretches, const int* __restrict__ groups,
            int n_sums, int n_slots, const REAL* __restrict__ entries, const unsigned* __restrict__ sets,
@@ -57,32 +52,22 @@ run_tables(const Step* __restrict__ steps, const int2* __restrict__ stretches, c
            Reals* __restrict__ lines) {
   const int own = blockIdx.x * THREADS + threadIdx.x;
   if (own >= pitch) return;
-  codes += own;
   Workspace shared{on_chip};
   const auto sums = shared.take<Reals>(n_sums);
   const auto stack = overflow(shared, scratch, block_bytes).take<Integers>(n_slots);
   stack[0] = {};
-  for (int stretch = groups[blockIdx.y]; stretch < groups[blockIdx.y + 1]; ++stretch) {
-    const int2 first = stretches[stretch], end = stretches[stretch + 1];
-    clear(sums, end.y - first.y);
-    Integers next_code = codes[(long long)steps[first.x].next_column() * pitch];
-    for (int s = first.x; s < end.x; ++s) {
-      const Step step = steps[s + 1];
-      const Integers code = next_code;
-      next_code = codes[(long long)step.next_column() * pitch];
-      const Integers pattern = extend(stack[step.source()], step, code, sets);
-      switch (step.count()) {
-        case 0: stack[step.source() + 1] = pattern; break;
-        case 1: look_up<1>(step, pattern, entries, sums); break;
-        case 2: look_up<2>(step, pattern, entries, sums); break;
-        case 3: look_up<3>(step, pattern, entries, sums); break;
-        case 4: look_up<4>(step, pattern, entries, sums); break;
-        case 5: look_up<5>(step, pattern, entries, sums); break;
-        case 6: look_up<6>(step, pattern, entries, sums); break;
-        case 7: look_up<7>(step, pattern, entries, sums); break;
-        default: look_up<8>(step, pattern, entries, sums);
-      }
+  run_group(steps, stretches, groups, codes + own, pitch, sums, lines + own, [&](const Step& step, Integers code) {
+    const Integers pattern = extend(stack[step.source()], step, code, sets);
+    switch (step.count()) {
+      case 0: stack[step.source() + 1] = pattern; break;
+      case 1: look_up<1>(step, pattern, entries, sums); break;
+      case 2: look_up<2>(step, pattern, entries, sums); break;
+      case 3: look_up<3>(step, pattern, entries, sums); break;
+      case 4: look_up<4>(step, pattern, entries, sums); break;
+      case 5: look_up<5>(step, pattern, entries, sums); break;
+      case 6: look_up<6>(step, pattern, entries, sums); break;
+      case 7: look_up<7>(step, pattern, entries, sums); break;
+      default: look_up<8>(step, pattern, entries, sums);
     }
-    flush(sums, end.y - first.y, lines + (long long)first.y * pitch + own, pitch);
-  }
+  });
 }

@@ -1,6 +1,6 @@
 // Runs a WalkPlan (plans/walk.py), as walk.py packs it: a tree is walked once for each few of its points.
 #include "routing.cuh"
-#include "workspace.cuh"
+#include "stretches.cuh"
 
 constexpr int POINTS = 16 / sizeof(REAL);
 using Points = Pack<REAL, POINTS>;
@@ -8,11 +8,7 @@ using Points = Pack<REAL, POINTS>;
 enum Kind { START, DOWN, UP, TWIG, PAIR };
 enum State { LEFT, RIGHT, OFF };
 
-struct Step {
-  int4 a, b;
-  __device__ int next_column() const { return a.x; }
-  __device__ int low() const { return a.y; }
-  __device__ int width() const { return a.z; }
+struct Step : PackedStep {
   __device__ int coefficients() const { return a.w; }
   __device__ int own() const { return b.x; }
   __device__ int child() const { return b.y; }
@@ -38,15 +34,14 @@ __device__ __forceinline__ REAL total(Points x) {
   return x.at[0];
 }
 
-// The arguments are those of run_tables.
-extern "C" __global__ void __launch_bounds__(THREADS)
+// Without the second bound, ptxas spills to save registers that shared memory would leave idle.
+extern "C" __global__ void __launch_bounds__(THREADS, 16)
 run_walk(const Step* __restrict__ steps, const int2* __restrict__ stretches, const int* __restrict__ groups,
          int n_sums, int n_slots, const REAL* __restrict__ coefficients, const unsigned* __restrict__ sets,
          const int* __restrict__ codes, int pitch, unsigned char* scratch, long long block_bytes,
          REAL* __restrict__ lines) {
   const int row = blockIdx.x * THREADS + threadIdx.x;
   if (row >= pitch) return;
-  codes += row;
   Workspace shared{on_chip};
   const auto sums = shared.take<REAL>(n_sums);
   Workspace rest = overflow(shared, scratch, block_bytes);
@@ -54,43 +49,34 @@ run_walk(const Step* __restrict__ steps, const int2* __restrict__ stretches, con
   const auto flags = rest.take<bool>(n_slots);
   flags[0] = true;
   Points credit{};
-  for (int stretch = groups[blockIdx.y]; stretch < groups[blockIdx.y + 1]; ++stretch) {
-    const int2 first = stretches[stretch], end = stretches[stretch + 1];
-    clear(sums, end.y - first.y);
-    int next_code = codes[(long long)steps[first.x].next_column() * pitch];
-    for (int s = first.x; s < end.x; ++s) {
-      const Step step = steps[s + 1];
-      const int code = next_code;
-      next_code = codes[(long long)step.next_column() * pitch];
-      const REAL* c = coefficients + step.coefficients();
-      const bool on = flags[step.on()];
-      if (step.kind() == DOWN || step.kind() == TWIG) {
-        const bool left = goes_left(code, step.low(), step.width(), sets);
-        const int state = !on ? OFF : left ? LEFT : RIGHT;
-        const Points above = stack[step.own()];
-        const Points a = times(above, c + state, 6), b = times(above, c + 3 + state, 6);
-        if (step.kind() == DOWN) {
-          stack[step.child()] = a, flags[step.child()] = state == LEFT;
-          stack[step.child() + 1] = b, flags[step.child() + 1] = state == RIGHT;
-        } else {
-          stack[step.own()] = a, credit = b;  // a twig's coefficients of credit are 0 when OFF
-          sums[step.sum()] += total(credit);
-        }
-      } else if (step.kind() == UP) {
-        const int state = flags[step.child()] ? LEFT : RIGHT;
-        const Points a = stack[step.child()], b = stack[step.child() + 1];
-        const Points change = plus(times(a, c + state, 4), times(b, c + 2 + state, 4));
-        stack[step.own()] = plus(a, b), credit = on ? change : Points{};
-        sums[step.sum()] += total(credit);
-      } else if (step.kind() == PAIR) {
-        sums[step.sum()] += total(times(credit, c + !on, 2));
+  run_group(steps, stretches, groups, codes + row, pitch, sums, lines + row, [&](const Step& step, int code) {
+    const REAL* c = coefficients + step.coefficients();
+    const bool on = flags[step.on()];
+    if (step.kind() == DOWN || step.kind() == TWIG) {
+      const bool left = goes_left(code, step.low(), step.width(), sets);
+      const int state = !on ? OFF : left ? LEFT : RIGHT;
+      const Points above = stack[step.own()];
+      const Points a = times(above, c + state, 6), b = times(above, c + 3 + state, 6);
+      if (step.kind() == DOWN) {
+        stack[step.child()] = a, flags[step.child()] = state == LEFT;
+        stack[step.child() + 1] = b, flags[step.child() + 1] = state == RIGHT;
       } else {
-        // Spare points start at 0 and stay there, whatever finite coefficients they meet.
-        Points ones;
-        for (int q = 0; q < POINTS; ++q) ones.at[q] = q < step.points();
-        stack[step.own()] = ones;
+        stack[step.own()] = a, credit = b;  // a twig's coefficients of credit are 0 when OFF
+        sums[step.sum()] += total(credit);
       }
+    } else if (step.kind() == UP) {
+      const int state = flags[step.child()] ? LEFT : RIGHT;
+      const Points a = stack[step.child()], b = stack[step.child() + 1];
+      const Points change = plus(times(a, c + state, 4), times(b, c + 2 + state, 4));
+      stack[step.own()] = plus(a, b), credit = on ? change : Points{};
+      sums[step.sum()] += total(credit);
+    } else if (step.kind() == PAIR) {
+      sums[step.sum()] += total(times(credit, c + !on, 2));
+    } else {
+      // Spare points start at 0 and stay there, whatever finite coefficients they meet.
+      Points ones;
+      for (int q = 0; q < POINTS; ++q) ones.at[q] = q < step.points();
+      stack[step.own()] = ones;
     }
-    flush(sums, end.y - first.y, lines + (long long)first.y * pitch + row, pitch);
-  }
+  });
 }

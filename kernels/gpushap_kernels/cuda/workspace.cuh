@@ -45,5 +45,3 @@ template <class T, class Line>
 __device__ __forceinline__ void flush(Slots<T> sums, int count, Line* lines, int pitch) {
   for (int i = 0; i < count; ++i) lines[(long long)i * pitch] = Line(sums[i]);
 }
-
-__device__ __forceinline__ int byte_of(int word, int place) { return unsigned(word) >> 8 * place & 255; }
