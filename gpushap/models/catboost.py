@@ -21,6 +21,7 @@ from gpushap_kernels.arrays import Array
 Json: TypeAlias = dict[str, Any]
 
 _BINARY = ("Logloss", "CrossEntropy", "Focal")
+_MULTICLASS = ("MultiClass", "MultiClassOneVsAll")
 _LINKS: dict[str, Link | None] = {
     **dict.fromkeys([*_BINARY, "MultiLogloss", "MultiCrossEntropy", "MultiClassOneVsAll"], Link("logistic")),
     **dict.fromkeys(["Poisson", "Tweedie"], Link("exp")),
@@ -42,13 +43,16 @@ def read(model: Any) -> Imported:
     n_outputs = np.shape(trees[0].value)[1] if trees else max(len(bias), 1)
     loss = document["model_info"].get("params", {}).get("loss_function", {}).get("type")
     link = _LINKS.get(loss, Link()) if loss else None
+    # A class that `classes_count` declares but the training rows lack has no output: CatBoost predicts -inf.
+    is_padded = loss in _MULTICLASS and len(model.classes_) > n_outputs
+    learnt = np.array(document["model_info"]["class_params"]["class_to_label"], int) if is_padded else slice(None)
     forest = build_forest(
         trees,
         schema,
         np.broadcast_to(bias or 0, n_outputs),
         source=source,
         link=link,
-        classes=_classes(model, loss, n_outputs),
+        classes=_classes(np.asarray(model.classes_)[learnt].tolist(), loss, n_outputs),
     )
     oracle = _with_known_labels(document) if splits.codes else model
 
@@ -57,12 +61,13 @@ def read(model: Any) -> Imported:
             codes = np.nan_to_num(rows[:, list(schema.categories)]).astype(int)
             rows = rows.astype(object)
             rows[:, list(schema.categories)] = codes.astype(str)
-        return catboost.CatBoost.predict(oracle, rows, prediction_type=kind, thread_count=1)
+        predicted = catboost.CatBoost.predict(oracle, rows, prediction_type=kind, thread_count=1)
+        return predicted.reshape(len(rows), -1)[:, learnt]
 
     if link is None or link.function == "identity":
         return Imported(forest, predict)
     kind = _PREDICTION_TYPES[link.function]
-    return Imported(forest, predict, lambda rows: predict(rows, kind).reshape(len(rows), -1)[:, -n_outputs:])
+    return Imported(forest, predict, lambda rows: predict(rows, kind)[:, -n_outputs:])
 
 
 def _document(model: Any, source: str) -> Json:
@@ -78,6 +83,9 @@ def _document(model: Any, source: str) -> Json:
             f"{source} splits on target statistics of its categories, which no tree over its input columns "
             "expresses. A model trained with one_hot_max_size at or above the number of categories has none"
         )
+    features = [*document["features_info"].get("float_features", []), *_categorical(document["features_info"])]
+    if any(feature["flat_feature_index"] >= len(features) for feature in features):
+        raise NotAForest(f"{source} no longer records all of its columns (drop_unused_features)")
     return document
 
 
@@ -174,10 +182,10 @@ def _schema(model: Any, features: Json) -> Schema:
     return Schema(len(names), tuple(names) if is_named else None, "float32", categories)
 
 
-def _classes(model: Any, loss: str | None, n_outputs: int) -> list[Any] | None:
-    if loss not in (*_BINARY, "MultiClass", "MultiClassOneVsAll"):
+def _classes(labels: list[Any], loss: str | None, n_outputs: int) -> list[Any] | None:
+    if loss not in (*_BINARY, *_MULTICLASS):
         return None
-    labels, count = np.asarray(model.classes_).tolist(), max(n_outputs, 2)
+    count = max(n_outputs, 2)
     return labels if len(labels) == count else list(range(count))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import catboost
+import numpy as np
 
 
 def exported(model: Any, pool: Any = None) -> dict[str, Any]:
@@ -33,11 +34,12 @@ def hashes(cells: Sequence[Hashable]) -> list[int | None]:
 
 
 def _text(cell: Any) -> str | None:
-    if isinstance(cell, str | numbers.Integral):
+    if isinstance(cell, str):
         return str(cell)
     if isinstance(cell, bytes):
         return cell.decode()
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else None
+    is_whole = isinstance(cell, numbers.Real | np.bool_) and float(cell).is_integer()
+    return str(int(cell)) if is_whole else None  # type: ignore[arg-type]
 
 
 @functools.cache

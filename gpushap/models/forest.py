@@ -72,7 +72,7 @@ def build_forest(
         raise ModelError(f"{source} has {len(constant)} outputs but {len(output_names)} output names")
     try:
         flat = flatten(trees, schema.n_features, len(constant), blank, truncates_categories)
-    except ModelError as error:
+    except (TypeError, ValueError) as error:  # NumPy's complaints about odd arrays, and our own
         raise ModelError(f"{source} is malformed: {error}") from None
     return Forest(
         flat,

@@ -38,13 +38,14 @@ def read(model: Any) -> Imported:
     n_outputs = int(header["num_tree_per_iteration"])
     weight = n_outputs / len(stored) if "average_output" in header and stored else 1.0
     objective = header.get("objective", "custom").split()
+    classes, link = _classes(model, objective[0], n_outputs), _link(objective)
     forest = build_forest(
         [_tree(tree, i % n_outputs, weight) for i, tree in enumerate(stored)],
         _schema(header, footer, booster.pandas_categorical or []),
         np.zeros(n_outputs),
         source=source,
-        link=_link(objective),
-        classes=_classes(model, objective[0], n_outputs),
+        link=None if classes and link == Link() else link,  # with a custom objective, no probabilities
+        classes=classes,
         blank=(-_ZERO, _ZERO),
         truncates_categories=True,
     )

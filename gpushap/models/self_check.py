@@ -59,7 +59,7 @@ def _require_equal(forest: Forest, ours: Array, theirs: Array) -> None:
         raise ModelError(f"{fault}: they have {ours.shape[1]} outputs, and it has {theirs.shape[1]}")
     # The library rounds once for each tree that it adds.
     magnitude = np.abs(ours).max() + np.abs(forest.trees.value).max(initial=0)
-    tolerance = (forest.trees.n_trees + 16) * np.finfo(theirs.dtype).eps * magnitude
+    tolerance = (forest.trees.n_trees + 16) * np.finfo(np.result_type(theirs, np.float32)).eps * magnitude
     wrong = ~(np.abs(ours - theirs) <= tolerance)
     if wrong.any():
         raise ModelError(

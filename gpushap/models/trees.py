@@ -1,5 +1,6 @@
 """One tree as plain arrays, and the checks that stand between such trees and the kernels."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -90,7 +91,7 @@ def flatten(
         n_features=n_features,
         n_outputs=n_outputs,
         tree_start=np.append(position[start], len(kept)),
-        tree_output=np.array([tree.output for tree in trees], np.int32),
+        tree_output=np.array([operator.index(tree.output) for tree in trees], np.int32),
         left=left,
         feature=feature.astype(np.int32),
         threshold=threshold,
@@ -140,9 +141,9 @@ def _category_sets(
 ) -> tuple[Array, Array, Array]:
     sets = {}
     for number, tree in enumerate(trees):
-        for node, listed in tree.categories.items():
+        for node, listed in dict(tree.categories).items():
             codes = np.asarray(listed).ravel()
-            if not 0 <= node < np.size(tree.left):
+            if not 0 <= operator.index(node) < np.size(tree.left):
                 raise ModelError(f"tree {number} lists categories for node {node}, which it does not have")
             if len(codes) and (codes.dtype.kind not in "iu" or codes.min() < 0):
                 raise ModelError(

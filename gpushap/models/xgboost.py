@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,15 @@ from gpushap.tables.schema import Categories, Schema
 from gpushap_kernels.arrays import Array
 
 _LINKS: dict[str, Link | None] = {
-    **dict.fromkeys(["binary:logistic", "reg:logistic"], Link("logistic")),
+    **dict.fromkeys(["binary:logistic", "binary:logitraw", "reg:logistic"], Link("logistic")),
     **dict.fromkeys(["multi:softprob", "multi:softmax"], Link("softmax")),
     **dict.fromkeys(
         ["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], Link("exp")
     ),
     "binary:hinge": None,
 }
+_PREDICTED_WITHOUT_LINK = ("multi:softmax", "binary:logitraw")  # a Booster gives labels, or the margin
+_UNSIGNED = (10, 12, 14, 16)  # the types of integer labels that UBJSON can only store as signed
 
 
 def read(model: Any) -> Imported:
@@ -43,19 +44,28 @@ def read(model: Any) -> Imported:
         raise NotAForest(f"{source} is linear (booster='gblinear') and has no trees")
     stored = boosting.get("gbtree", boosting)["model"]
     # After early stopping a wrapper predicts with the best round, and a Booster with all.
-    rounds = int(learner["attributes"].get("best_iteration", -1)) + 1 if is_wrapper else 0
-    n_trees = stored["iteration_indptr"][rounds or -1]
+    best = int(learner["attributes"].get("best_iteration", -1)) + 1 if is_wrapper else 0
+    n_trees = stored["iteration_indptr"][best or -1]
     weights = boosting.get("weight_drop", stored.get("weight_drop", np.ones(n_trees)))
     missing = float(np.float32(model.missing if is_wrapper else np.nan))
     trees = [
         _tree(stored["trees"][i], stored["tree_info"][i], weights[i], not np.isnan(missing))
         for i in range(n_trees)
     ]
-    objective = learner["objective"]["name"]
-    intercept = _intercept(learner["learner_model_param"], _LINKS.get(objective))
+    objective, schema = learner["objective"]["name"], _schema(learner, stored)
+
+    def predict(rows: Array, rounds: tuple[int, int] = (0, best), base_margin: Any = None, **options: Any) -> Array:
+        # A DMatrix suits a booster on any device, and dart honours `base_margin` only through one.
+        data = xgboost.DMatrix(rows, missing=missing, base_margin=base_margin, nthread=1)
+        return booster.predict(data, iteration_range=rounds, validate_features=False, **options)
+
+    raw = functools.partial(predict, output_margin=True)
+    # Each objective has its own way from `base_score` to a margin, so ask for the margin of no rounds.
+    end = booster.num_boosted_rounds()
+    intercept = raw(np.zeros((1, schema.n_features), np.float32), rounds=(end, end)).ravel()
     forest = build_forest(
         trees,
-        _schema(learner, stored),
+        schema,
         intercept,
         source=source,
         link=_LINKS.get(objective, Link()),
@@ -63,18 +73,10 @@ def read(model: Any) -> Imported:
         offset_replaces_intercept=True,
         blank=(missing, missing),
     )
-
-    def predict(rows: Array, **options: Any) -> Array:
-        # A DMatrix suits a booster on any device, and dart honours `base_margin` only through one.
-        data = xgboost.DMatrix(rows, missing=missing, base_margin=options.pop("base_margin", None), nthread=1)
-        return booster.predict(data, iteration_range=(0, rounds), validate_features=False, **options)
-
-    raw = functools.partial(predict, output_margin=True)
     return Imported(
         forest,
         raw,
-        # With multi:softmax a Booster predicts labels, and a classifier the softmax of its margins.
-        prediction=None if objective == "multi:softmax" and hasattr(model, "predict_proba") else predict,
+        prediction=None if objective in _PREDICTED_WITHOUT_LINK else predict,
         tree_sum=lambda rows: raw(rows, base_margin=np.zeros((len(rows), forest.n_outputs))),
     )
 
@@ -110,15 +112,6 @@ def _tree(stored: dict[str, Any], output: int, weight: float, has_marker: bool) 
     )
 
 
-def _intercept(parameters: dict[str, str], link: Link | None) -> Array:
-    """`base_score` on the scale of the margin, rounded as XGBoost rounds it."""
-    n_outputs = max(int(parameters["num_class"]), int(parameters["num_target"]))
-    score = np.broadcast_to(np.array(json.loads(parameters["base_score"]), np.float32), n_outputs)
-    if link == Link("logistic"):
-        return -np.log(1 / score - 1)
-    return np.log(score) if link == Link("exp") else score
-
-
 def _classes(model: Any, objective: str, n_outputs: int) -> list[Any] | None:
     if objective.startswith("multi:"):
         count = n_outputs
@@ -135,7 +128,7 @@ def _schema(learner: dict[str, Any], stored: dict[str, Any]) -> Schema:
         int(learner["learner_model_param"]["num_feature"]),
         tuple(learner["feature_names"]) or None,
         "float32",
-        {j: Categories(_labels(e), "error") for j, e in enumerate(encodings) if len(e["values"])},
+        {j: Categories(labels, "error") for j, labels in enumerate(map(_labels, encodings)) if labels},
         absent_is_missing=True,
         reads_category_codes=True,
     )
@@ -143,6 +136,10 @@ def _schema(learner: dict[str, Any], stored: dict[str, Any]) -> Schema:
 
 def _labels(encoding: dict[str, Any]) -> tuple[Any, ...]:
     if "offsets" not in encoding:
-        return tuple(encoding["values"].tolist())
+        values = encoding["values"]
+        return tuple((values.astype(f"u{values.itemsize}") if encoding["type"] in _UNSIGNED else values).tolist())
     text = encoding["values"].tobytes()
-    return tuple(text[a:b].decode(errors="replace") for a, b in itertools.pairwise(encoding["offsets"]))
+    try:
+        return tuple(text[a:b].decode() for a, b in itertools.pairwise(encoding["offsets"]))
+    except UnicodeDecodeError:
+        return ()  # XGBoost 3.2 counts characters as bytes, and so loses labels that are not ASCII

@@ -51,8 +51,7 @@ def on_codes(method: Callable[[Any], Any], schema: Schema) -> Predict:
         for feature, categories in schema.categories.items():
             codes = np.nan_to_num(rows[:, feature], nan=-1).astype(int)
             labels = pd.Series([*categories.labels, np.nan], dtype=object).take(codes)
-            is_numeric = all(type(label) in (int, float) for label in categories.labels)
-            frame[feature] = labels.astype(float if is_numeric else object).set_axis(frame.index)
+            frame[feature] = labels.set_axis(frame.index)
         return method(frame if schema.names is None else frame.set_axis(list(schema.names), axis=1))
 
     return predict
