@@ -1,7 +1,7 @@
 """Exact Shapley values for tree models."""
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -135,6 +135,12 @@ class TreeExplainer:
         )
         return explanation[0] if table.single else explanation
 
+    def _pair_blocks(self, X: Any, cells: int) -> Iterator[tuple[slice, AnyArray, AnyArray]]:
+        """For analyses: `Solver.pair_blocks`."""
+        table, shift, target = self._read(X, None, None)
+        with progress_bar(table.n_rows, self.settings.progress) as advance:
+            yield from self._solver(table).pair_blocks(self._job(table, shift, target, advance), cells)
+
     def _array(self, solve: Callable[[Solver, Job], AnyArray], X: Any, y: Any, offset: Any) -> AnyArray:
         table, shift, target = self._read(X, y, offset)
         with progress_bar(table.n_rows, self.settings.progress) as advance:
@@ -160,9 +166,7 @@ class TreeExplainer:
         self, table: Table, shift: Array, target: Array | None, advance: Callable[[float], object]
     ) -> Job:
         rescale = None if self._scale is None else self._baseline.rescale(self._scale, shift, target)
-        return Job(
-            table, advance, rescale, table.on_device and self.settings.device == "cpu", 0, table.n_rows
-        )
+        return Job(table, slice(0, table.n_rows), advance, rescale, self.settings.device, table.on_device)
 
     def _solver(self, table: Table) -> Solver:
         key, latest = (table.names, table.order.tobytes()), self._latest

@@ -2,8 +2,8 @@
 
 import functools
 import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,34 +23,33 @@ from gpushap_kernels.plans.schedule import Machine, Rescale, Schedule, make_sche
 from gpushap_kernels.plans.table_values import Reference
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
-_RANKING_BYTES = 128 << 20
+_RANKING_CELLS = 1 << 24
 _SMALLER_JOB = "explain fewer rows at a time, or stream them to a folder with `gpushap explain`"
 
 
 @dataclass(frozen=True)
 class Job:
-    """Some rows of a table, and what to do while they are explained."""
+    """Consecutive rows of a table, and what to do while they are explained."""
 
     table: Table
+    span: slice
     advance: Callable[[float], object]
-    rescale: Rescale | None
-    to_host: bool
-    first: int
-    n_rows: int
+    rescale: Rescale | None  # counts rows as the table does
+    device: str  # which computes
+    on_device: bool  # where the result is wanted
+
+    @property
+    def n_rows(self) -> int:
+        return self.span.stop - self.span.start
 
     def matrix(self, start: int, stop: int) -> AnyArray:
-        rows = self.table.matrix(self.first + start, self.first + stop)
-        return on_host(rows) if self.to_host else rows
+        """The GPU engine leaves its result on the side where it finds the rows."""
+        rows = self.table.matrix(self.span.start + start, self.span.start + stop)
+        return runtime.to_device(rows) if self.on_device and self.device == "cuda" else on_host(rows)
 
-    def part(self, span: slice) -> "Job":
-        whole = self.rescale
-
-        def rescale(own: slice, *others: Any) -> AnyArray:
-            assert whole is not None
-            return whole(slice(span.start + own.start, span.start + own.stop), *others)
-
-        size = span.stop - span.start
-        return Job(self.table, self.advance, whole and rescale, self.to_host, self.first + span.start, size)
+    def mixing(self, rows: slice, *others: Any) -> AnyArray:
+        assert self.rescale is not None
+        return self.rescale(slice(self.span.start + rows.start, self.span.start + rows.stop), *others)
 
 
 class Solver:
@@ -109,13 +108,19 @@ class Solver:
     def interacting_pairs(self) -> Array:
         return np.unique(np.sort(self._place[self._possible], axis=1), axis=0)
 
+    def pair_blocks(self, job: Job, cells: int) -> Iterator[tuple[slice, AnyArray, AnyArray]]:
+        """Values and all interacting pairs, about `cells` numbers at a time, left where they were computed."""
+        pairs = self.interacting_pairs()
+        size = max(cells // ((len(pairs) + len(self._slot)) * self._n_outputs), 1)
+        for span in row_slices(job.n_rows, size):
+            yield span, *self.values_and_pairs(replace(job, span=span, on_device=job.device == "cuda"), pairs)
+
     def strongest_pairs(self, job: Job, count: int) -> Array:
         """By the mean magnitude over the job's rows and the outputs, strongest first."""
         pairs = self.interacting_pairs()
-        row_bytes = (len(pairs) + len(self._slot)) * self._n_outputs * self._settings.dtype.itemsize
         strength = np.zeros(len(pairs))
-        for span in row_slices(job.n_rows, max(_RANKING_BYTES // row_bytes, 1)):
-            strength += on_host(abs(self.values_and_pairs(job.part(span), pairs)[1]).sum((0, 2), np.float64))
+        for _, _, block in self.pair_blocks(job, _RANKING_CELLS):
+            strength += on_host(abs(block).sum((0, 2), np.float64))
         return pairs[np.argsort(-strength, kind="stable")[:count]]
 
     @functools.cached_property
@@ -143,13 +148,14 @@ class Solver:
         return make_schedule(self._game, sums, machine, self._reference, self._rescaled)
 
     def _require_room(self, job: Job, shape: tuple[int, ...], advice: str) -> None:
-        if job.to_host or not job.table.on_device:
+        if not (job.on_device and job.device == "cuda"):
             require_memory((job.n_rows, *shape, self._n_outputs), self._settings.dtype, advice)
 
     def _run(
         self, schedule: Schedule, readout: Readout, job: Job, shape: tuple[int, ...], advice: str
     ) -> AnyArray:
         self._require_room(job, shape, advice)
-        lines = self._engine.explain(schedule, readout, job, self._settings.threads, job.advance, job.rescale)
-        lines = runtime.to_device(lines) if job.table.on_device else lines
+        rescale = job.mixing if self._rescaled else None
+        lines = self._engine.explain(schedule, readout, job, self._settings.threads, job.advance, rescale)
+        lines = runtime.to_device(lines) if job.on_device else lines
         return lines.reshape(job.n_rows, *shape, self._n_outputs)

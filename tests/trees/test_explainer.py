@@ -80,7 +80,7 @@ def test_a_group_plays_as_one_and_is_not_the_sum_of_its_columns(device, case):
 
 
 def test_the_strongest_pairs_are_those_of_the_whole_matrix(device, case, monkeypatch):
-    monkeypatch.setattr("gpushap.explainers.tree_solver._RANKING_BYTES", 4000)
+    monkeypatch.setattr("gpushap.explainers.tree_solver._RANKING_CELLS", 1000)
     explainer = TreeExplainer(case.model, device=device)
     matrix, (i, j) = explainer.shap_interaction_values(case.X), np.triu_indices(4, 1)
     best = np.argsort(-abs(matrix[:, i, j]).mean(axis=0))[:3]

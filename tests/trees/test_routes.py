@@ -13,6 +13,7 @@ import pytest
 
 from gpushap import TreeExplainer
 from gpushap.background import Background
+from gpushap.models.trees import Tree
 from tests import oracles
 from tests.oracles import assert_close
 from tests.trees.forests import as_forest, chain, path_worth, predict, random_rows, random_tree
@@ -73,13 +74,14 @@ def assert_chain_is_right(p, z, device, precision):
     # A row that passes all splits gives the players equal shares. If it fails the first, that player loses
     # the integral of z (t + z (1 - t))**(p - 1), and the others share what is left.
     lost = z * (1 - z**p) / (p * (1 - z))
-    rows = np.zeros((2, p))
-    rows[1, 0] = 1
+    fails = np.arange(70) % 3 // 2
+    rows = np.zeros((70, p))
+    rows[:, 0] = fails
     values = TreeExplainer(as_forest([chain(p, float(z))], p), device=device, precision=precision)(
         rows
     ).values
     expected = [[(1 - z**p) / p] * p, [-lost] + [(lost - z**p) / (p - 1)] * (p - 1)]
-    assert_close(values, np.array(expected, float), TOLERANCE[precision])
+    assert_close(values, np.array(expected, float)[fails], TOLERANCE[precision])
 
 
 def test_a_path_of_150_features_against_a_background_matches_a_closed_form(device):
@@ -90,6 +92,27 @@ def test_a_path_of_150_features_against_a_background_matches_a_closed_form(devic
     total = 1 / math.comb(a + b, a)
     expected = [total / a] * a + [-total / b] * b + [0] * (p - a - b)
     assert_close(explainer.shap_values(row), expected, 1e-9)
+
+
+@pytest.mark.parametrize("levels", [254, 255, 700, 66_000])
+def test_codes_of_every_width_route_exactly(device, route, levels):
+    rng = np.random.default_rng(levels)
+    stump = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, int)
+
+    def tree(threshold, categories):
+        return Tree(*stump, np.full(3, threshold), rng.normal(size=3), np.ones(3), False, categories)
+
+    # The first tree makes `levels` cuts, and the second splits above the last of them.
+    trees = [
+        tree(0, {0: np.arange(levels - 1)}),
+        tree(np.nextafter(levels - 1, 0), {}),
+        tree(0, {0: [1, levels - 3]}),
+    ]
+    rows = np.append(rng.integers(levels, size=300), [np.nan, 0, levels - 3, levels - 2, levels])[:, None]
+    outputs = predict(trees, rows, 1)
+    assert_close(
+        TreeExplainer(as_forest(trees, 1), rows, device=device)(rows).values, outputs - outputs.mean()
+    )
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e-30, 0), (1e30, 0), (1, 1e6)])

@@ -8,7 +8,7 @@ in turn. It adds up a stretch in its own precision, and then flushes that into t
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.lanes import filled, load, store, widen
+from gpushap_kernels.cpu.lanes import filled, in_range, item, load, resized, store, where, widen
 from gpushap_kernels.cpu.routing import goes_left
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.readout import Readout
@@ -16,6 +16,7 @@ from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH
 
 _CACHED_BYTES = 256 << 10
 _ADDS_PER_FLUSHED_SUM = 32
+_SCANNED_WORDS = 24  # of a set: beyond this, a load for each row costs less
 
 
 def stretch_steps(n_steps: int, n_bytes: int, n_adds: int, n_sums: int) -> int:
@@ -24,12 +25,28 @@ def stretch_steps(n_steps: int, n_bytes: int, n_adds: int, n_sums: int) -> int:
 
 
 @helper
+def _test_set(sets: Array, first: int, codes: Array, answers: Array) -> None:
+    last_word = np.int32(0)
+    for lane in range(len(codes)):
+        last_word = max(last_word, np.int32(codes[lane] >> 5))
+    if last_word > _SCANNED_WORDS:
+        for lane in range(len(codes)):
+            answers[lane] = goes_left(codes[lane], first, IN_SET, sets)
+        return
+    for lane in range(0, len(codes), 32):
+        code = resized(load(codes, lane, 32), np.int32)
+        word = filled(code, item(sets, first))
+        for w in range(1, last_word + 1):
+            word = where(in_range(code, 32 * w, 32), item(sets, first + w), word)
+        store(answers, lane, resized(word >> (code & 31) & 1, answers.dtype))
+
+
+@helper
 def range_test(steps: Array, s: int, sets: Array, codes: Array) -> tuple[int, int, int]:
     """A step's test as (position in `codes`, low, width). One on a set is answered into the scratch column."""
     column, low, width = np.int64(steps[s, COLUMN]), steps[s, LOW], steps[s, WIDTH]
     if width == IN_SET:
-        for lane in range(codes.shape[1]):
-            codes[-1, lane] = goes_left(codes[np.uint64(column), lane], low, IN_SET, sets)
+        _test_set(sets, low, codes[np.uint64(column)], codes[-1])
         column, low, width = np.int64(len(codes) - 1), np.int32(1), np.int32(1)
     return column * codes.shape[1], low, width  # type: ignore[return-value]
 

@@ -1,7 +1,7 @@
 """Explicit SIMD vectors for Numba. LLVM splits a vector of any width over the registers that the CPU has.
 
 Positions count elements from the start of a contiguous array, and are not checked. Widths are literals.
-Vectors take `+`, `-` and `*`, and integer vectors and masks take `&`, `|` and `^`.
+Vectors take `+`, `-` and `*`, and those of integers take `&`, `|`, `^`, `<<` and a logical `>>`.
 """
 
 import math
@@ -55,10 +55,10 @@ def broadcast(builder: Any, scalar: Any, width: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(INT32, width)(None))
 
 
-def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def address(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
     """Of the element that an intrinsic's first two arguments, an array and a position, name."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
+    data = context.make_array(kinds[0])(context, builder, arguments[0]).data
+    return builder.gep(data, [context.cast(builder, arguments[1], kinds[1], types.intp)])
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
@@ -74,7 +74,9 @@ def load(_: Any, array: Any, position: Any, width: Any) -> Typed | None:
     vector = Vector(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.bitcast(address(context, builder, signature, arguments), vector.llvm.as_pointer())
+        pointer = builder.bitcast(
+            address(context, builder, signature.args, arguments), vector.llvm.as_pointer()
+        )
         return builder.load(pointer, align=1, typ=vector.llvm)
 
     return vector(array, position, width), emit
@@ -86,7 +88,9 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Typed | None:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = builder.bitcast(address(context, builder, signature, arguments), vector.llvm.as_pointer())
+        pointer = builder.bitcast(
+            address(context, builder, signature.args, arguments), vector.llvm.as_pointer()
+        )
         builder.store(arguments[2], pointer, align=1)
 
     return types.void(array, position, vector), emit
@@ -96,7 +100,7 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Typed | None:
 def item(_: Any, array: Any, position: Any) -> Typed:
     """One element, without the test for a negative position that indexing makes."""
     return array.dtype(array, position), lambda c, builder, s, args: builder.load(
-        address(c, builder, s, args)
+        address(c, builder, s.args, args)
     )
 
 
@@ -113,6 +117,14 @@ def widen(_: Any, vector: Any) -> Typed:
     return wide(
         vector
     ), lambda c, builder, s, args: args[0] if vector == wide else builder.fpext(args[0], wide.llvm)
+
+
+@intrinsic
+def resized(_: Any, vector: Any, dtype: Any) -> Typed:
+    """A vector of integers that are not negative, as another type of integer."""
+    result = Vector(dtype.dtype, vector.width)
+    change = "zext" if dtype.dtype.bitwidth > vector.element.bitwidth else "trunc"
+    return result(vector, dtype), lambda c, builder, s, args: getattr(builder, change)(args[0], result.llvm)
 
 
 @intrinsic
@@ -146,6 +158,17 @@ def pack(_: Any, mask: Any) -> Typed:
         return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.width)), ir.IntType(64))
 
     return types.uint64(mask), emit
+
+
+@intrinsic
+def count_true(_: Any, mask: Any) -> Typed:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.zext(
+            builder.bitcast(arguments[0], ir.IntType(mask.width)), ir.IntType(max(mask.width, 32))
+        )
+        return builder.trunc(builder.ctpop(bits), INT32)
+
+    return types.int32(mask), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -184,6 +207,8 @@ _define(operator.mul, "mul", "fmul")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
 _define(operator.xor, "xor")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "lshr")
 
 FLUSH_DENORMALS = 0x9FC0  # MXCSR: exceptions masked, rounding to nearest, and denormals read and written as 0
 

@@ -7,6 +7,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from gpushap_kernels.cpu.lanes import HAS_AVX512, INT32, Typed, Vector, address
+from gpushap_kernels.cpu.patterns import place_of
 
 _TABLE_REGISTERS = 16  # of 32: the indices and the results need the others
 
@@ -17,29 +18,35 @@ def permuted_bits(itemsize: int) -> int:
 
 
 @intrinsic(prefer_literal=True)
-def look_up(_: Any, table: Any, start: Any, indices: Any, bits: Any) -> Typed | None:
-    """table[start + indices], for int32 indices below 2**bits. `bits` is a literal, and at least 4."""
-    if not isinstance(bits, types.IntegerLiteral):
+def look_up(_: Any, table: Any, start: Any, patterns: Any, at: Any, bits: Any, width: Any) -> Typed | None:
+    """table[start + pattern] for the `width` interleaved patterns from `at`, in the order of their rows.
+
+    `width` is a literal, and so is `bits`: from 4 to permute a table of 2**bits entries, or 0 for loads.
+    """
+    if not isinstance(bits, types.IntegerLiteral) or not isinstance(width, types.IntegerLiteral):
         return None
-    result, itemsize = Vector(table.dtype, indices.width), table.dtype.bitwidth // 8
+    result, itemsize = Vector(table.dtype, width.literal_value), table.dtype.bitwidth // 8
+    register, per_word = Vector(table.dtype, 64 // itemsize).llvm, 32 // patterns.dtype.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = address(context, builder, signature, arguments)
-        register = Vector(table.dtype, 64 // itemsize).llvm
-        parts = [
-            _lanes(builder, arguments[2], at, register.count)
-            for at in range(0, indices.width, register.count)
-        ]
-        if bits.literal_value > permuted_bits(itemsize):
-            return _join(builder, [_gather(builder, first, part, register) for part in parts])
-        source = builder.bitcast(first, register.as_pointer())
-        count = 2**bits.literal_value // register.count
-        registers = [
-            builder.load(builder.gep(source, [INT32(i)]), align=1, typ=register) for i in range(count)
-        ]
+        entries = address(context, builder, signature.args, arguments)
+        first = address(context, builder, signature.args[2:], arguments[2:])
+        if not 0 < bits.literal_value <= permuted_bits(itemsize):
+            places = [place_of.py_func(row, 4 // per_word) for row in range(result.width)]
+            groups = range(0, result.width, register.count)
+            return _join(builder, [_gather(builder, entries, first, places[g:], register) for g in groups])
+        registers = _vectors(builder, entries, register, 2**bits.literal_value // register.count)
+        words = _vectors(builder, first, ir.VectorType(INT32, 16), result.width // (16 * per_word))
+        indices = [builder.lshr(w, w.type([s] * 16)) for w in words for s in range(0, 32, 32 // per_word)]
+        parts = [_lanes(builder, v, i, register.count) for v in indices for i in range(0, 16, register.count)]
         return _join(builder, [_permute(builder, registers, part) for part in parts])
 
-    return result(table, start, indices, bits), emit
+    return result(table, start, patterns, at, bits, width), emit
+
+
+def _vectors(builder: Any, first: Any, kind: Any, count: int) -> list[Any]:
+    source = builder.bitcast(first, kind.as_pointer())
+    return [builder.load(builder.gep(source, [INT32(i)]), align=1, typ=kind) for i in range(count)]
 
 
 def _permute(builder: Any, registers: list[Any], indices: Any) -> Any:
@@ -59,11 +66,11 @@ def _permute(builder: Any, registers: list[Any], indices: Any) -> Any:
     return _call(builder, name, kind, [registers[0], indices, *registers[1:]])
 
 
-def _gather(builder: Any, first: Any, indices: Any, kind: Any) -> Any:
+def _gather(builder: Any, entries: Any, patterns: Any, places: list[int], kind: Any) -> Any:
     result = kind(ir.Undefined)
-    for lane in map(INT32, range(kind.count)):
-        index = builder.zext(builder.extract_element(indices, lane), ir.IntType(64))
-        result = builder.insert_element(result, builder.load(builder.gep(first, [index])), lane)
+    for lane in range(kind.count):
+        index = builder.zext(builder.load(builder.gep(patterns, [INT32(places[lane])])), ir.IntType(64))
+        result = builder.insert_element(result, builder.load(builder.gep(entries, [index])), INT32(lane))
     return result
 
 

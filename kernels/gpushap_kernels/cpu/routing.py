@@ -9,6 +9,7 @@ from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH, Columns, Routing
 
 _SEARCH_ROWS = 128
+_WALKING_ROWS = 32
 
 
 def encode(columns: Columns, matrix: Array) -> Array:
@@ -32,7 +33,7 @@ def encode_blocks(columns: Columns, matrix: Array, lanes: int) -> Array:
 
 def predict(trees: Ensemble, routing: Routing, codes: Array) -> Array:
     """The sum of the leaves that each row reaches, as float64 of shape (rows, outputs)."""
-    out = np.zeros((codes.shape[1], trees.n_outputs))
+    out, codes = np.zeros((codes.shape[1], trees.n_outputs)), np.ascontiguousarray(codes)
     _predict(
         trees.tree_start, trees.tree_output, trees.left, trees.value, routing.tests, routing.sets, codes, out
     )
@@ -78,6 +79,27 @@ def _search(
                 _search_column(x[:count], cuts, low, high, codes[block, column, lane:])
 
 
+@helper
+def _descend(
+    root: int, left: Array, tests: Array, sets: Array, codes: Array, first: int, nodes: Array
+) -> None:
+    """Several rows take each step together, without a branch, so that their loads overlap."""
+    for row in range(len(nodes)):
+        nodes[row] = root
+    moving = left[root] >= 0
+    while moving:
+        moving = False
+        for row in range(len(nodes)):
+            node = nodes[row]
+            child, code = (
+                item(left, node),
+                item(codes, item(tests, 3 * node + COLUMN) * codes.shape[1] + first + row),
+            )
+            child += 1 - goes_left(code, item(tests, 3 * node + LOW), item(tests, 3 * node + WIDTH), sets)
+            nodes[row] = node = max(child, node)  # a leaf's child is at most 0
+            moving |= item(left, node) >= 0
+
+
 @kernel
 def _predict(
     tree_start: Array,
@@ -89,12 +111,13 @@ def _predict(
     codes: Array,
     out: Array,
 ) -> None:
-    for start in range(0, len(out), 1024):
+    nodes = np.empty(_WALKING_ROWS, np.int64)
+    for tile in range(0, len(out), 16 * _WALKING_ROWS):
         for tree in range(len(tree_output)):
-            for row in range(start, min(start + 1024, len(out))):
-                node = tree_start[tree]
-                while left[node] >= 0:
-                    code = codes[tests[node, COLUMN], row]
-                    node = left[node] + 1 - goes_left(code, tests[node, LOW], tests[node, WIDTH], sets)
+            for first in range(tile, min(tile + 16 * _WALKING_ROWS, len(out)), _WALKING_ROWS):
+                count = min(_WALKING_ROWS, len(out) - first)
+                _descend(tree_start[tree], left, tests, sets, codes, first, nodes[:count])
                 for k in range(value.shape[1]):
-                    out[row, tree_output[tree] + k] += value[node, k]
+                    for row in range(count):
+                        target = np.uint64(first + row), np.uint64(tree_output[tree] + k)
+                        out[target] += item(value, nodes[row] * value.shape[1] + k)

@@ -1,72 +1,146 @@
-"""Runs a `TablePlan`."""
+"""Runs a `TablePlan`.
+
+For one stretch of the plan and one block of rows, all patterns are traced first. The tables are then read
+in order of the sum that they add to, so that a sum stays in registers while hundreds of them pass.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.blocks import flush, range_test, stretch_steps
-from gpushap_kernels.cpu.lanes import HAS_AVX512, aligned_zeros, in_range, item, load, store, where
-from gpushap_kernels.cpu.lookup import look_up
+from gpushap_kernels.cpu.lanes import HAS_AVX512, aligned_zeros, filled, item, load, store, widen
+from gpushap_kernels.cpu.lookup import look_up, permuted_bits
+from gpushap_kernels.cpu.patterns import LANES, interleave, pattern_dtype, place_of, trace
 from gpushap_kernels.jit import helper, kernel
-from gpushap_kernels.plans.tables import BITS, COUNT, ENTRIES, FIRST, IF_LEFT, IF_RIGHT, SOURCE, TablePlan
+from gpushap_kernels.plans.routing import Columns
+from gpushap_kernels.plans.tables import BITS, COUNT, ENTRIES, FIRST, TablePlan
 
-LANES = 128 if HAS_AVX512 else 32  # a block's patterns stay in registers while its tables pass through
+_CACHED_BYTES = 512 << 10
+_TABLES_PER_SUM = 48  # in a stretch, at least: each run ends in a flush to float64
+_LONGEST_RUN = 256  # bounds the rounding error
+_FEW_ROWS = 8  # these are looked up one by one, with the same result
+_WIDE = 5  # the class of tables that are too wide to permute; the others have 4 + class bits
 
 
-def run_tables(plan: TablePlan, sets: Array, codes: Array, sums: Array) -> None:
-    stretch = stretch_steps(len(plan.steps), plan.entries.nbytes, len(plan.target), sums.shape[1])
-    stacks = aligned_zeros((len(codes), plan.slots, LANES), codes.dtype)
-    _run(plan, stretch, sets, codes, stacks, aligned_zeros(sums.shape[1:], plan.entries.dtype), sums)
+class Lookups(NamedTuple):
+    """A plan's tables, in runs that each add to one sum."""
+
+    plan: TablePlan
+    stretches: Array  # (stretches + 1, 2): the first step and the first run
+    runs: Array  # (runs, 8): where each class of tables starts in `tables`, where the last ends, and the sum
+    tables: Array  # (tables, 2) uint32: where its entries and its patterns start
+    lines: Array  # empty, but of the patterns' dtype
+    n_lines: int
+
+
+def arrange(plan: TablePlan, columns: Columns, n_sums: int) -> Lookups:
+    steps, itemsize = plan.steps, plan.entries.itemsize
+    count, bits = steps[:, COUNT], np.maximum(steps[:, BITS], 4)
+    tabled = np.cumsum(count > 0) - (count > 0)
+    before = np.minimum(
+        (np.maximum.accumulate(steps[:, ENTRIES]) * np.int64(itemsize) + tabled * LANES) / _CACHED_BYTES,
+        np.maximum.accumulate(steps[:, FIRST]) / (_TABLES_PER_SUM * n_sums),
+    )
+    _, first_step, stretch = np.unique(before.astype(np.int64), return_index=True, return_inverse=True)
+    line = plan.slots + tabled - tabled[first_step][stretch]
+
+    step = np.repeat(np.arange(len(steps)), count)
+    kind = np.where(bits <= permuted_bits(itemsize), bits - 4, _WIDE)
+    key = (stretch[step] * n_sums + plan.target) * 8 + kind[step]
+    order = np.argsort(key, kind="stable")
+    step, key = step[order], key[order]
+    entry = steps[step, ENTRIES] + ((order - steps[step, FIRST]) << bits[step])
+
+    starts = (np.diff(key // 8, prepend=-1) > 0) | (np.arange(len(key)) % _LONGEST_RUN == 0)
+    run_stretch, run_sum = np.divmod(key[starts] // 8, n_sums)
+    bounds = np.searchsorted((np.cumsum(starts) - 1) * 8 + key % 8, np.arange(8 * len(run_sum))).reshape(
+        -1, 8
+    )
+    bounds[:, -1] = run_sum
+    first_run = np.searchsorted(run_stretch, np.arange(len(first_step) + 1))
+    return Lookups(
+        plan,
+        np.stack([np.append(first_step, len(steps)), first_run], axis=1),
+        bounds,
+        np.stack([entry, line[step] * LANES], axis=1).astype(np.uint32),
+        np.empty(0, pattern_dtype(columns, steps)),
+        int(line.max()) + 1,
+    )
+
+
+def run_tables(lookups: Lookups, sets: Array, codes: Array, n_rows: int, sums: Array) -> None:
+    dtype = lookups.lines.dtype
+    stacks = np.zeros((len(codes), lookups.plan.slots * LANES), dtype)
+    lines = aligned_zeros((lookups.n_lines * LANES,), dtype)
+    _run(lookups, sets, interleave(codes, dtype), n_rows, stacks, lines, sums)
 
 
 @helper
-def _run_steps(
-    plan: TablePlan, start: int, stop: int, sets: Array, codes: Array, stack: Array, sums: Array
-) -> None:
-    steps, entries = plan.steps, plan.entries
-    for s in range(start, stop):
-        column, low, width = range_test(steps, s, sets, codes)
-        left = in_range(load(codes, column, LANES), low, width)
-        source = steps[s, SOURCE] * LANES
-        pattern = load(stack, source, LANES) | where(left, steps[s, IF_LEFT], steps[s, IF_RIGHT])
-        count, bits, first, table = steps[s, COUNT], steps[s, BITS], steps[s, FIRST], steps[s, ENTRIES]
-        # `look_up` needs its width as a literal, and the choice must stay outside the loop over tables.
-        if count == 0:
-            store(stack, source + LANES, pattern)
-        elif bits <= 4 and HAS_AVX512:
-            for k in range(count):
-                at = item(plan.target, first + k) * LANES
-                store(sums, at, load(sums, at, LANES) + look_up(entries, table + 16 * k, pattern, 4))
-        elif bits == 5 and HAS_AVX512:
-            for k in range(count):
-                at = item(plan.target, first + k) * LANES
-                store(sums, at, load(sums, at, LANES) + look_up(entries, table + 32 * k, pattern, 5))
-        elif bits == 6 and HAS_AVX512:
-            for k in range(count):
-                at = item(plan.target, first + k) * LANES
-                store(sums, at, load(sums, at, LANES) + look_up(entries, table + 64 * k, pattern, 6))
-        elif bits == 7 and HAS_AVX512:
-            for k in range(count):
-                at = item(plan.target, first + k) * LANES
-                store(sums, at, load(sums, at, LANES) + look_up(entries, table + 128 * k, pattern, 7))
-        elif bits == 8 and HAS_AVX512:
-            for k in range(count):
-                at = item(plan.target, first + k) * LANES
-                store(sums, at, load(sums, at, LANES) + look_up(entries, table + 256 * k, pattern, 8))
-        else:
-            for k in range(count):
-                at = item(plan.target, first + k) * LANES
-                store(
-                    sums,
-                    at,
-                    load(sums, at, LANES) + look_up(entries, table + (k << max(bits, 4)), pattern, 31),
-                )
+def _add_permuted(entries: Array, tables: Array, run: Array, lines: Array, sums: Array) -> None:
+    # `look_up` needs the table's width as a literal.
+    total = filled(look_up(entries, 0, lines, 0, 4, LANES), 0)
+    for t in range(run[0], run[1]):
+        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 4, LANES)
+    for t in range(run[1], run[2]):
+        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 5, LANES)
+    for t in range(run[2], run[3]):
+        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 6, LANES)
+    for t in range(run[3], run[4]):
+        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 7, LANES)
+    for t in range(run[4], run[5] if entries.itemsize == 4 else 0):
+        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 8, LANES)
+    store(sums, run[7] * LANES, load(sums, run[7] * LANES, LANES) + widen(total))
+
+
+@helper
+def _add_wide(entries: Array, tables: Array, run: Array, lines: Array, sums: Array) -> None:
+    for lane in range(0, LANES, 64):
+        total = filled(look_up(entries, 0, lines, 0, 0, 64), 0)
+        for t in range(run[_WIDE], run[_WIDE + 1]):
+            total = total + look_up(
+                entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1) + lane, 0, 64
+            )
+        store(sums, run[7] * LANES + lane, load(sums, run[7] * LANES + lane, 64) + widen(total))
+
+
+@helper
+def _add_one_row(entries: Array, tables: Array, run: Array, lines: Array, row: int, sums: Array) -> None:
+    place = place_of(row, lines.itemsize)
+    for start, stop in ((run[0], run[_WIDE]), (run[_WIDE], run[_WIDE + 1])):
+        total = entries.dtype.type(0)
+        for t in range(start, stop):
+            total += item(entries, item(tables, 2 * t) + item(lines, item(tables, 2 * t + 1) + place))
+        sums[run[7], row] += total
 
 
 @kernel
 def _run(
-    plan: TablePlan, stretch: int, sets: Array, codes: Array, stacks: Array, recent: Array, sums: Array
+    lookups: Lookups, sets: Array, codes: Array, n_rows: int, stacks: Array, lines: Array, sums: Array
 ) -> None:
-    for start in range(0, len(plan.steps), stretch):
+    plan, tables, stretches = lookups.plan, lookups.tables, lookups.stretches
+    for i in range(len(stretches) - 1):
         for block in range(len(codes)):
-            _run_steps(
-                plan, start, min(start + stretch, len(plan.steps)), sets, codes[block], stacks[block], recent
+            stack, own, rows = stacks[block], sums[block], n_rows - block * LANES
+            for at in range(0, len(stack), LANES):
+                store(lines, at, load(stack, at, LANES))
+            trace(plan.steps, stretches[i, 0], stretches[i + 1, 0], sets, codes[block], plan.slots, lines)
+            for at in range(0, len(stack), LANES):
+                store(stack, at, load(lines, at, LANES))
+            _add_runs(
+                plan.entries, tables, lookups.runs[stretches[i, 1] : stretches[i + 1, 1]], lines, rows, own
             )
-            flush(recent, sums[block])
+
+
+@helper
+def _add_runs(entries: Array, tables: Array, runs: Array, lines: Array, rows: int, sums: Array) -> None:
+    for r in range(len(runs)):
+        run = runs[r]
+        if rows <= _FEW_ROWS:
+            for row in range(rows):
+                _add_one_row(entries, tables, run, lines, row, sums)
+            continue
+        if HAS_AVX512 and run[0] < run[_WIDE]:
+            _add_permuted(entries, tables, run, lines, sums)
+        if run[_WIDE] < run[_WIDE + 1]:
+            _add_wide(entries, tables, run, lines, sums)

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu import contrast, tables, walk
+from gpushap_kernels.cpu import contrast, patterns, tables, walk
 from gpushap_kernels.cpu.blocks import read_out
 from gpushap_kernels.cpu.lanes import aligned_zeros
 from gpushap_kernels.cpu.lookup import permuted_bits
@@ -15,11 +16,13 @@ from gpushap_kernels.cpu.routing import encode, encode_blocks, predict
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.plans.contrast import ContrastPlan
 from gpushap_kernels.plans.readout import Readout
-from gpushap_kernels.plans.schedule import Plan, Rescale, Rows, Schedule
+from gpushap_kernels.plans.schedule import Rescale, Rows, Schedule, Section
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import WalkPlan
 
-_LANES = {TablePlan: tables.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
+_Ready: TypeAlias = tables.Lookups | WalkPlan | ContrastPlan
+_ARRANGED: WeakKeyDictionary[Section, tables.Lookups] = WeakKeyDictionary()
+_LANES = {tables.Lookups: patterns.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
 _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
 _BATCH_BYTES = 16 << 20
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
@@ -44,7 +47,7 @@ def explain(
     out = (np.empty if schedule.sections else np.zeros)(shape, schedule.dtype)
     whole_cost = sum(section.cost for section in schedule.sections)
     for number, section in enumerate(schedule.sections if rows.n_rows else ()):
-        plan = section.plan()
+        plan = _ready(schedule, section)
         batch, task = _sizes(schedule, plan, section.cost, rows.n_rows, threads)
         add_up = functools.partial(_add_up, schedule, plan, rescale)
 
@@ -60,7 +63,16 @@ def explain(
     return out
 
 
-def _sizes(schedule: Schedule, plan: Plan, cost: float, n_rows: int, threads: int) -> tuple[int, int]:
+def _ready(schedule: Schedule, section: Section) -> _Ready:
+    plan = _ARRANGED.get(section) or section.plan()
+    if isinstance(plan, TablePlan):
+        plan = tables.arrange(plan, schedule.game.routing.columns, schedule.sums.size)
+        if section.is_kept:
+            _ARRANGED[section] = plan
+    return plan
+
+
+def _sizes(schedule: Schedule, plan: _Ready, cost: float, n_rows: int, threads: int) -> tuple[int, int]:
     """The rows in one call of a kernel, and in one task of a thread."""
     game, lanes = schedule.game, _LANES[type(plan)]
     row_bytes = 8 * schedule.sums.size + 4 * len(game.routing.columns.feature)
@@ -83,13 +95,13 @@ def _sizes(schedule: Schedule, plan: Plan, cost: float, n_rows: int, threads: in
     return batch, max(int(wanted) // batch, 1) * batch
 
 
-def _add_up(schedule: Schedule, plan: Plan, rescale: Rescale | None, matrix: Array, first: int) -> Array:
+def _add_up(schedule: Schedule, plan: _Ready, rescale: Rescale | None, matrix: Array, first: int) -> Array:
     """One section's sums for a batch of rows, of which the first has the number `first`."""
     game, lanes = schedule.game, _LANES[type(plan)]
     columns, sets = game.routing.columns, game.routing.sets
     sums = aligned_zeros((-(-len(matrix) // lanes), schedule.sums.size, lanes), np.float64)
-    if isinstance(plan, TablePlan):
-        tables.run_tables(plan, sets, encode_blocks(columns, matrix, lanes), sums)
+    if isinstance(plan, tables.Lookups):
+        tables.run_tables(plan, sets, encode_blocks(columns, matrix, lanes), len(matrix), sums)
     elif isinstance(plan, WalkPlan):
         walk.run_walk(plan, sets, encode_blocks(columns, matrix, lanes), sums)
     else:

@@ -18,25 +18,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.counting import as_blocks, count_patterns
 from gpushap_kernels.cpu.lanes import aligned_zeros
-from gpushap_kernels.cpu.routing import goes_left
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.game import VALUE_COLUMN, Game, Sums, per_part
 from gpushap_kernels.plans.paths import Paths
 from gpushap_kernels.plans.quadrature import Rules, rules_of
-from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH
 from gpushap_kernels.plans.tables import (
     BITS,
     COUNT,
     ENTRIES,
     FIRST,
-    IF_LEFT,
-    IF_RIGHT,
     LEAVES,
     MIN_ENTRIES,
     NODE,
-    SOURCE,
     TablePlan,
     lay_out_tables,
     table_sizes,
@@ -44,7 +40,6 @@ from gpushap_kernels.plans.tables import (
 
 M01, M10, M11, M02, M12, M20, M21, M22 = range(8)  # values need only the first three
 _POWERS = np.array([(0, 1), (1, 0), (1, 1), (0, 2), (1, 2), (2, 0), (2, 1), (2, 2)])
-_COUNTED_ROWS = 2048
 
 
 class Reference(NamedTuple):
@@ -73,58 +68,22 @@ def plan_tables(
     powers = _POWERS[: 8 if len(sums.partner) else 3]
     factors = rules.w[:, None] / (rules.t[:, None] ** powers[:, 0] * (1 - rules.t[:, None]) ** powers[:, 1])
     column = np.repeat(game.parts[chosen, VALUE_COLUMN], np.diff(plan.part_start))
+    blocks = None if reference is None else as_blocks(*reference, game.routing, plan)
 
     def fill(parts: slice) -> None:
         span = slice(plan.part_start[parts.start], plan.part_start[parts.stop])
         steps = plan.steps[span]
         start = np.append(0, np.cumsum((steps[:, COUNT] > 0).astype(np.int64) << steps[:, BITS]))
-        leaves = _Leaves(game.leaves, column[span], start, np.zeros(0 if reference is None else start[-1]))
-        size = 1 << int(steps[:, BITS].max())
-        if reference is not None:
-            stack = np.zeros((plan.slots + 1, _COUNTED_ROWS + 16), np.int32)
-            _count(steps, game.routing.sets, reference, leaves, stack, np.zeros((4, 264)))
+        shares = np.zeros(0)
+        if blocks is not None:
+            shares = count_patterns(steps, plan.slots, game.routing.sets, blocks, start)
+        leaves, size = _Leaves(game.leaves, column[span], start, shares), 1 << int(steps[:, BITS].max())
         scratch = np.empty((2, len(powers) + 3, size)), np.empty((2, size), np.uint32)
         _fill(steps, table_bits, game.paths, leaves, rules, factors, *scratch, plan.entries)
 
     for _ in in_threads(fill, row_slices(len(chosen), -(-len(chosen) // (4 * threads))), threads):
         pass
     return plan
-
-
-@kernel
-def _count(
-    steps: Array, sets: Array, reference: Reference, leaves: _Leaves, stack: Array, tally: Array
-) -> None:
-    """Runs the steps on the background, and adds each row's weight to its pattern's share."""
-    for start in range(0, len(reference.weights), _COUNTED_ROWS):
-        weights = reference.weights[start : start + _COUNTED_ROWS]
-        for s in range(len(steps)):
-            codes, low, width = reference.codes[steps[s, COLUMN], start:], steps[s, LOW], steps[s, WIDTH]
-            above, patterns = stack[steps[s, SOURCE]], stack[steps[s, SOURCE] + 1]
-            if_left, if_right = steps[s, IF_LEFT], steps[s, IF_RIGHT]
-            if width == IN_SET:
-                for row in range(len(weights)):
-                    patterns[row] = above[row] | (
-                        if_left if goes_left(codes[row], low, width, sets) else if_right
-                    )
-            else:
-                for row in range(len(weights)):
-                    left = np.uint32(codes[row] - low) < np.uint32(width)
-                    patterns[row] = above[row] | (if_left if left else if_right)
-            shares = leaves.shares[leaves.share_start[s] : leaves.share_start[s + 1]]
-            if not len(shares):
-                continue
-            # Most rows have one of a few patterns, so a single tally would make each addition wait for the last.
-            grouped = len(weights) // 4 if len(shares) <= tally.shape[1] else 0
-            for group in range(grouped):
-                for k in range(4):
-                    row = np.uint64(4 * group + k)
-                    tally[k, np.uint32(patterns[row])] += weights[row]
-            for row in range(4 * grouped, len(weights)):
-                shares[np.uint32(patterns[row])] += weights[row]
-            for a in range(len(shares) if grouped else 0):
-                shares[a] += (tally[0, a] + tally[1, a]) + (tally[2, a] + tally[3, a])
-                tally[0, a] = tally[1, a] = tally[2, a] = tally[3, a] = 0
 
 
 @helper
