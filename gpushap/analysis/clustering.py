@@ -68,7 +68,8 @@ def arrange(rows: Explanation, n_clusters: int) -> tuple[Array, Array]:
     _put_higher_first(merges, outputs_of(rows))
     order = hierarchy.leaves_list(merges)
     labels = np.empty(len(rows), np.intp)
-    labels[order] = pd.factorize(hierarchy.fcluster(merges, n_clusters, "maxclust")[order])[0]
+    height = merges[-n_clusters, 2] if n_clusters < len(rows) else 0  # of the last merge to be made
+    labels[order] = pd.factorize(hierarchy.fcluster(merges, height, "distance")[order])[0]
     return order, labels
 
 

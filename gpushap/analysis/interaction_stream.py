@@ -1,14 +1,17 @@
 """A model's interaction values for a table of any length, a block of rows at a time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpushap.dispatch import make_explainer
 from gpushap.errors import InputError
+from gpushap.explainers.base import squeeze_output
 from gpushap.explainers.tree import TreeExplainer
-from gpushap.explanation import Explanation
+from gpushap.explanation import Explanation, on_host
 from gpushap.tables.cells import CellError
 from gpushap.tables.table import as_table
 
@@ -26,16 +29,34 @@ def interaction_blocks(model: Any, X: Any, background: Any, options: dict[str, A
             f"relations need interaction values, which {type(model).__name__} does not give: "
             'use a tree model, or method="exact"'
         )
-    wanted: Any = True
-    if isinstance(model, TreeExplainer):
-        X = as_table(X, model.forest.schema).inputs
-        wanted = model.interacting_pairs(X).tolist()
+    return _tree_blocks(model, X) if isinstance(model, TreeExplainer) else _matrix_blocks(model, X)
+
+
+def _tree_blocks(explainer: TreeExplainer, X: Any) -> Iterator[Explanation]:
+    """The arrays stay on the device that computed them."""
+    X = as_table(X, explainer.forest.schema).inputs
+    named = explainer(_rows(X, slice(1)), interactions=explainer.interacting_pairs(X).tolist())
+    for span, values, pair_values in explainer._pair_blocks(X, _BLOCK_CELLS):
+        yield replace(
+            named,
+            values=squeeze_output(values),
+            pair_values=squeeze_output(pair_values),
+            base_values=np.broadcast_to(on_host(named.base_values), (len(values), *named.shape[2:])),
+            row_numbers=np.arange(span.start, span.stop),
+            inputs=None,
+        )
+
+
+def _matrix_blocks(explainer: Any, X: Any) -> Iterator[Explanation]:
     if len(getattr(X, "shape", ())) != 2:
         raise InputError("X must be a two-dimensional array or a data frame")
-    step = max(_BLOCK_CELLS // (X.shape[1] ** 2 if wanted is True else X.shape[1] + len(wanted)), 1)
+    step = max(_BLOCK_CELLS // max(X.shape[1], 1) ** 2, 1)
     for start in range(0, X.shape[0], step):
-        rows = (X.iloc if isinstance(X, pd.DataFrame) else X)[start : start + step]
         try:
-            yield model(rows, interactions=wanted, first_row=start)
+            yield explainer(_rows(X, slice(start, start + step)), interactions=True, first_row=start)
         except CellError as error:
             raise CellError(start + error.row, error.column, error.problem) from None
+
+
+def _rows(X: Any, span: slice) -> Any:
+    return X.iloc[span] if isinstance(X, pd.DataFrame) else X[span]

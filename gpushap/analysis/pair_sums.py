@@ -30,10 +30,9 @@ class PairSums:
         values = block.values.astype(np.float64)
         if has_matrix(block):
             self._add_pairs(values.sum(axis=2), values[:, self._left, self._right])
-        elif block.pair_values is not None:
-            self._add_pairs(values, block.pair_values.astype(np.float64))
         else:
-            self._gram += values.T @ values
+            assert block.pair_values is not None
+            self._add_pairs(values, block.pair_values.astype(np.float64))
         self.n_rows += len(block)
 
     def _add_pairs(self, values: AnyArray, joint: AnyArray) -> None:
@@ -61,7 +60,7 @@ class PairSums:
 
     def _matrix(self, upper: int, lower: int, others: float) -> Array:
         sums, (left, right) = runtime.to_host(self._sums), self._pairs
-        matrix = np.full((len(self.names),) * 2, others)
+        matrix = np.full((len(self.names),) * 2, others, np.float64)
         matrix[left, right], matrix[right, left] = sums[upper], sums[lower]
         np.fill_diagonal(matrix, 0)
         return matrix
