@@ -1,15 +1,13 @@
 """Imports CatBoost's symmetric, Depthwise and Lossguide trees, with numeric and one-hot splits."""
 
 import functools
-import json
-import tempfile
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import catboost
 import numpy as np
 
-from gpushap.models.catboost_labels import exported, hashes
+from gpushap.models.catboost_json import Json, exported, restored
+from gpushap.models.catboost_labels import hashes
 from gpushap.models.errors import NotAForest, unfitted
 from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
@@ -17,8 +15,6 @@ from gpushap.models.self_check import Imported
 from gpushap.models.trees import Tree
 from gpushap.tables.schema import Categories, Schema
 from gpushap_kernels.arrays import Array
-
-Json: TypeAlias = dict[str, Any]
 
 _BINARY = ("Logloss", "CrossEntropy", "Focal")
 _MULTICLASS = ("MultiClass", "MultiClassOneVsAll")
@@ -45,7 +41,9 @@ def read(model: Any) -> Imported:
     link = _LINKS.get(loss, Link()) if loss else None
     # A class that `classes_count` declares but the training rows lack has no output: CatBoost predicts -inf.
     is_padded = loss in _MULTICLASS and len(model.classes_) > n_outputs
-    learnt = np.array(document["model_info"]["class_params"]["class_to_label"], int) if is_padded else slice(None)
+    learnt = (
+        np.array(document["model_info"]["class_params"]["class_to_label"], int) if is_padded else slice(None)
+    )
     forest = build_forest(
         trees,
         schema,
@@ -83,7 +81,10 @@ def _document(model: Any, source: str) -> Json:
             f"{source} splits on target statistics of its categories, which no tree over its input columns "
             "expresses. A model trained with one_hot_max_size at or above the number of categories has none"
         )
-    features = [*document["features_info"].get("float_features", []), *_categorical(document["features_info"])]
+    features = [
+        *document["features_info"].get("float_features", []),
+        *_categorical(document["features_info"]),
+    ]
     if any(feature["flat_feature_index"] >= len(features) for feature in features):
         raise NotAForest(f"{source} no longer records all of its columns (drop_unused_features)")
     return document
@@ -209,7 +210,4 @@ def _with_known_labels(document: Json) -> Any:
     for split in listed + [node["split"] for node in nodes if "split" in node]:
         if split["split_type"] == "OneHotFeature":
             split["value"] = renamed[split["cat_feature_index"]][split["value"]]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        path.write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
-        return catboost.CatBoost().load_model(str(path), format="json")
+    return restored(document)

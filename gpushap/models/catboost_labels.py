@@ -1,23 +1,14 @@
 """CatBoost keeps a hash in place of each one-hot label. This asks CatBoost for the hashes of a table's."""
 
 import functools
-import json
 import numbers
-import tempfile
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 from typing import Any
 
 import catboost
 import numpy as np
 
-
-def exported(model: Any, pool: Any = None) -> dict[str, Any]:
-    """The model in CatBoost's JSON format, which it writes only to a file."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        model.save_model(str(path), format="json", pool=pool)
-        return json.loads(path.read_bytes())
+from gpushap.models.catboost_json import exported
 
 
 def hashes(cells: Sequence[Hashable]) -> list[int | None]:

@@ -49,6 +49,8 @@ def forest_from_trees(
     listed = list(trees) if isinstance(trees, Iterable) else []
     if not listed or not all(isinstance(tree, Tree) for tree in listed):
         raise ModelError("`trees` must be a list of one or more gpushap.Tree")
+    if any(tree.blank_is_missing is not False for tree in listed):
+        raise ModelError("`blank_is_missing` serves the built-in importers: here only NaN is missing")
     constant = _intercept(intercept, listed)
     if link == "softmax" and constant.size < 2:
         raise ModelError("link='softmax' needs several outputs; for one, use link='logistic'")
@@ -111,6 +113,4 @@ def _require_labels(forest: Forest) -> None:
     feature = np.repeat(forest.trees.feature, np.diff(forest.trees.set_start))
     for number, categories in forest.schema.categories.items():
         if (code := forest.trees.set_codes[feature == number].max(initial=-1)) >= len(categories.labels):
-            raise ModelError(
-                f"A split lists the code {code} for feature {number}, which has {len(categories.labels)} labels"
-            )
+            raise ModelError(f"A split lists the code {code} for feature {number}, which has no label for it")

@@ -99,17 +99,21 @@ def _lightgbm(path: Path) -> Any:
 
 
 def _catboost_binary(path: Path) -> Any:
-    return _catboost(path, "cbm")
+    import catboost
+
+    return _with_probabilities(catboost.CatBoost().load_model(str(path)))
 
 
 def _catboost_json(path: Path) -> Any:
-    return _catboost(path, "json")
+    from gpushap.models.catboost_json import restored
+
+    return _with_probabilities(restored(json.loads(path.read_bytes())))
 
 
-def _catboost(path: Path, kind: str) -> Any:
+def _with_probabilities(model: Any) -> Any:
+    """A CatBoost file does not say which class wrote it, and the base class has no `predict_proba`."""
     import catboost
 
-    model = catboost.CatBoost().load_model(str(path), format=kind)
     return catboost.to_classifier(model) if len(model.classes_) else model
 
 

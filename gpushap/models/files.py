@@ -1,4 +1,4 @@
-"""Loads a model file, first in a process of its own, since a damaged one can crash the library that reads it."""
+"""Loads a model file, first in a process of its own, since a damaged one can crash its library."""
 
 import contextlib
 import os

@@ -77,7 +77,7 @@ def _tree(stored: dict[str, str], output: int, weight: float) -> Tree:
     if int(stored["num_cat"]):
         # A categorical split's threshold is the number of its bit set.
         sets = np.split(numbers("cat_threshold", np.uint32), numbers("cat_boundaries")[1:-1])
-        categories = {node: set_bits(sets[int(threshold[node])]) for node in np.flatnonzero(~is_numeric)}
+        categories = {int(node): set_bits(sets[int(threshold[node])]) for node in np.flatnonzero(~is_numeric)}
     # A split that knows no missing value reads NaN as 0.
     has_default = decision & (_ZERO_IS_MISSING | _NAN_IS_MISSING) != 0
     missing_left = is_numeric & np.where(has_default, decision & _DEFAULT_LEFT != 0, threshold >= 0)

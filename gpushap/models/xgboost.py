@@ -54,7 +54,9 @@ def read(model: Any) -> Imported:
     ]
     objective, schema = learner["objective"]["name"], _schema(learner, stored)
 
-    def predict(rows: Array, rounds: tuple[int, int] = (0, best), base_margin: Any = None, **options: Any) -> Array:
+    def predict(
+        rows: Array, rounds: tuple[int, int] = (0, best), base_margin: Any = None, **options: Any
+    ) -> Array:
         # A DMatrix suits a booster on any device, and dart honours `base_margin` only through one.
         data = xgboost.DMatrix(rows, missing=missing, base_margin=base_margin, nthread=1)
         return booster.predict(data, iteration_range=rounds, validate_features=False, **options)
@@ -137,7 +139,9 @@ def _schema(learner: dict[str, Any], stored: dict[str, Any]) -> Schema:
 def _labels(encoding: dict[str, Any]) -> tuple[Any, ...]:
     if "offsets" not in encoding:
         values = encoding["values"]
-        return tuple((values.astype(f"u{values.itemsize}") if encoding["type"] in _UNSIGNED else values).tolist())
+        return tuple(
+            (values.astype(f"u{values.itemsize}") if encoding["type"] in _UNSIGNED else values).tolist()
+        )
     text = encoding["values"].tobytes()
     try:
         return tuple(text[a:b].decode() for a, b in itertools.pairwise(encoding["offsets"]))

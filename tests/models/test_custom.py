@@ -59,6 +59,7 @@ def test_predict_is_held_to_the_thresholds():
         ({"trees": []}, "one or more gpushap.Tree"),
         ({"trees": STUMP}, "one or more gpushap.Tree"),
         ({"trees": [{}]}, "one or more gpushap.Tree"),
+        ({"trees": [dataclasses.replace(STUMP, blank_is_missing=True)]}, "only NaN is missing"),
         ({"features": 0}, "positive number"),
         ({"features": "ab"}, "distinct names"),
         ({"features": ["a", "a"]}, "distinct names"),

@@ -90,7 +90,8 @@ def test_a_forest_comes_back_from_the_trial_process(saved):
 def test_a_model_that_is_not_a_forest_comes_back_whole(saved, in_process):
     X, y = with_shops(shops(9), gaps=False)
     model = cat(X, classes(y), catboost.CatBoostClassifier, cat_features=["shop"]).model
-    assert_close(load_model(saved(model, "cbm")).predict_proba(X), model.predict_proba(X))
+    for kind in ("cbm", "cat"):
+        assert_close(load_model(saved(model, kind)).predict_proba(X), model.predict_proba(X))
     X, y = numbers()
     model = linear_model.Ridge().fit(X, y)
     assert_close(load_model(saved(model, "skops")).predict(X), model.predict(X))

@@ -57,7 +57,9 @@ def test_a_malformed_intercept_is_refused(intercept):
 
 def test_nodes_that_the_root_does_not_reach_are_dropped_unread():
     nan = np.nan
-    tree = Tree([3, 9, -1, -1], [2, 9, -1, -1], [1, 9, 9, 9], [0, nan, nan, nan], [nan, nan, 5, 7], [4, -1, 1, 3])
+    tree = Tree(
+        [3, 9, -1, -1], [2, 9, -1, -1], [1, 9, 9, 9], [0, nan, nan, nan], [nan, nan, 5, 7], [4, -1, 1, 3]
+    )
     trees = build(tree).trees
     assert (trees.left.tolist(), trees.value[:, 0].tolist()) == ([1, -1, -1], [0, 7, 5])
     assert trees.share.tolist() == [1, 0.75, 0.25]

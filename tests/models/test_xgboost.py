@@ -13,7 +13,9 @@ from tests.oracles import assert_close
 @pytest.mark.parametrize("name", ["xgboost_binary", "xgboost_pruned", "xgboost_categories"])
 def test_covers_give_the_librarys_own_values(name):
     case = ZOO[name]()
-    own = case.model.get_booster().predict(xgboost.DMatrix(case.rows, enable_categorical=True), pred_contribs=True)
+    own = case.model.get_booster().predict(
+        xgboost.DMatrix(case.rows, enable_categorical=True), pred_contribs=True
+    )
     assert_close(gpushap.TreeExplainer(case.model, device="cpu").shap_values(case.rows), own[:, :-1])
 
 

@@ -68,8 +68,8 @@ def _categories(model: Any) -> dict[int, Categories]:
         labels = seen.tolist()
         if any(label is None for label in labels):
             raise NotAForest(
-                f"This {type(model).__name__} learnt None as a category of feature {feature}, apart from NaN, "
-                "but gpushap's tree engine reads both as missing. Train it with NaN for missing labels"
+                f"This {type(model).__name__} learnt None as a category of feature {feature}, but the tree "
+                "engine reads None as missing. Train it with NaN for missing labels"
             )
         categories[feature] = Categories(
             tuple(label for label in labels if not pd.isna(label)), arrays_hold_labels=True
