@@ -1,0 +1,1 @@
+"""Times gpushap beside other libraries, on the same model, rows and threads."""
