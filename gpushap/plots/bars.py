@@ -6,8 +6,7 @@ from matplotlib.axes import Axes
 
 from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.importance import importance
-from gpushap.analysis.survey import Survey, require_count
-from gpushap.players import find_name
+from gpushap.analysis.survey import Survey, require_count, survey
 from gpushap.plots import style, wording
 
 
@@ -16,12 +15,12 @@ def bar(
 ) -> Axes:
     """Each feature's mean absolute attribution over all rows. Outputs are stacked, unless one is chosen."""
     require_count("max_display", max_display)
-    table = pd.DataFrame(result.by_output if isinstance(result, Survey) else importance(result))
     title = "mean |attribution|"
-    if output is not None:
-        name = table.columns[find_name(output, list(table.columns), "output")]
-        title += f" for output {wording.short(name)}" if table.shape[1] > 1 else ""
-        table = table[[name]].sort_values(name, ascending=False, kind="stable")
+    if output is None:
+        table = pd.DataFrame(result.by_output if isinstance(result, Survey) else importance(result))
+    else:
+        found = survey(result, output, 1)
+        table, title = found.ranking.to_frame(), style.value_label(found.sample, title)
     shown, totals = _fewer_outputs(table.iloc[:max_display]), table.sum(axis=1).to_numpy()
     ax = style.prepare(ax, style.list_height(len(shown)))
     lines, starts = np.arange(len(shown)), (shown.cumsum(axis=1) - shown).to_numpy()

@@ -92,6 +92,14 @@ def test_an_xor_pair_is_all_synergy_and_an_unused_feature_is_independent():
     np.testing.assert_allclose(relations.independence, [[0, 0, 1], [0, 0, 1], [1, 1, 1]], atol=1e-9)
 
 
+def test_any_callable_will_do_with_a_background(monkeypatch):
+    X = np.array(list(itertools.product([-1.0, 1], repeat=3)))
+    monkeypatch.setattr(interaction_stream, "_BLOCK_CELLS", 27)
+    relations = gpushap.feature_relations(lambda X: X[:, 0] * (1 + X[:, 1]) + X[:, 2], X, background=X)
+    # p_0 = x_0 + x_0 x_1 / 2, whose second term is p_01 and all of p_1.
+    np.testing.assert_allclose(relations.synergy, [[0, 0.2, 0], [1, 0, 0], [0, 0, 0]], atol=1e-6)
+
+
 def test_rounding_noise_in_an_additive_tree_is_not_synergy():
     X = np.array(list(itertools.product([0.0, 1, 1], repeat=3)))
     model = DecisionTreeRegressor().fit(X, X @ [0.7, 1.3, 0.31])

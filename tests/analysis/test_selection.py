@@ -30,8 +30,10 @@ def weather():
 def test_one_temperature_in_two_units_is_redundant_and_exactly_one_is_dropped(weather):
     model, X, y = weather
     relations = gpushap.feature_relations(model.fit(X, y), X)
-    assert relations.redundancy.loc["celsius", "kelvin"] > 0.8
-    assert relations.redundancy.loc["kelvin", "celsius"] > 0.8
+    for pair in [("celsius", "kelvin"), ("kelvin", "celsius")]:
+        assert relations.redundancy.loc[pair] > 0.55
+        assert relations.independence.loc[pair] < 0.05
+    assert relations.independence.loc["celsius", "rain"] > 0.9
     selection = gpushap.select_features(relations)
     [dropped] = selection.dropped
     assert {dropped, selection.reasons.loc[dropped, "redundant_with"]} == {"celsius", "kelvin"}

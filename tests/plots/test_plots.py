@@ -120,6 +120,11 @@ def test_bars_stack_every_output(ax):
     assert "(4 others)" in texts(ax)
 
 
+def test_bars_of_one_output_are_ranked_by_it(ax):
+    plots.bar(result(np.array([[[9.0, 1], [0, -2]]]), outputs=["a", "b"]), output="b", ax=ax)
+    assert (ticks(ax.yaxis), [bar.get_width() for bar in ax.patches]) == (["f1", "f0"], [2, 1])
+
+
 def test_the_swarm_has_a_dot_for_every_value_on_its_features_line(ax):
     e = mixed()
     x, y = dots(plots.beeswarm(e, ax=ax)).T
@@ -211,6 +216,14 @@ def test_each_segment_is_tinted_by_its_attribution(shape, ax):
     plots.image(ROW, np.ones(shape), [[5, 5, 6, 9], [7, 7, 6, 9]], ax=ax)
     assert ax.images[1].get_array().tolist() == [[2, 2, -3, 0.25], [0.5, 0.5, -3, 0.25]]
     assert ax.images[1].get_clim() == (-3, 3)
+
+
+def test_explained_superpixels_are_tinted_where_the_model_looks(ax):
+    pixels, superpixels = np.ones((2, 4, 3)), gpushap.Superpixels([[8, 8, 3, 3], [8, 8, 3, 3]], fill=0)
+    e = gpushap.ExactExplainer(lambda images: images[:, 0, 0].sum(axis=1), superpixels)(pixels)
+    np.testing.assert_allclose(
+        plots.image(e, pixels, superpixels, ax=ax).images[1].get_array(), [[3, 3, 0, 0]] * 2, atol=1e-6
+    )
 
 
 def test_a_folder_is_drawn_without_loading_it(tmp_path, ax):

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from gpushap.cli.main import main
 from sklearn.tree import DecisionTreeRegressor
 
 import gpushap
+from gpushap.cli.main import main
 from tests.analysis.results import AWKWARD, mixed, result
 
 SECTIONS = [
