@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from gpushap.batch.details import details_to_arrow
 from gpushap.batch.layout import Layout, to_arrow, with_all_axes
-from gpushap.batch.manifest import MANIFEST, Manifest, read_manifest
+from gpushap.batch.manifest import MANIFEST, Manifest
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation
 from gpushap.tables.names import listed
@@ -41,17 +41,24 @@ class Folder:
     def details_path(self, number: int) -> Path:
         return self.path / _DETAILS / f"part-{number:08d}.arrow"
 
-    def finished_parts(self) -> set[int]:
-        found = (int(match[1]) for name in os.listdir(self.path) if (match := _PART.fullmatch(name)))
-        return {number for number in found if self.details_path(number).exists()}
+    def _written_parts(self) -> list[int]:
+        return [int(match[1]) for name in os.listdir(self.path) if (match := _PART.fullmatch(name))]
 
-    def stored_manifest(self) -> Manifest | None:
-        return read_manifest(self.path) if (self.path / MANIFEST).exists() else None
+    def holds_values(self) -> bool:
+        return bool(self._written_parts())
+
+    def finished_parts(self) -> set[int]:
+        return {number for number in self._written_parts() if self.details_path(number).exists()}
+
+    def leading_parts(self) -> int:
+        """How many parts are finished before the first that is not."""
+        finished = self.finished_parts()
+        return min(set(range(len(finished) + 1)) - finished)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Makes the folder if need be. The operating system frees the lock if the process dies."""
-        self._refuse_other_files()
+        self.refuse_other_files()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
@@ -60,7 +67,7 @@ class Folder:
         with held:
             yield
 
-    def _refuse_other_files(self) -> None:
+    def refuse_other_files(self) -> None:
         if not self.path.exists():
             return
         if not self.path.is_dir():
@@ -73,6 +80,22 @@ class Folder:
                 f"{self.path} holds other files ({listed(sorted(others), 3)}): "
                 "move them, or choose a new or empty folder"
             )
+
+    def read_part(self, number: int, columns: list[str]) -> tuple[pa.Table, pa.Table]:
+        """Those columns of the results, and the details."""
+        try:
+            with pq.ParquetFile(self.part_path(number)) as file:
+                results = file.read(columns)
+            # Mapped, so that the inputs of rows and features that are not chosen stay on disk.
+            return results, pa.ipc.open_file(pa.memory_map(str(self.details_path(number)))).read_all()
+        except (pa.ArrowException, OSError) as error:
+            raise self.damaged(number, error) from None
+
+    def damaged(self, number: int, cause: object) -> InputError:
+        return InputError(
+            f"{self.part_path(number)} is damaged ({cause}): "
+            "delete it if it is there, and run the job again, which remakes only the missing parts"
+        )
 
     def write_manifest(self, manifest: Manifest) -> None:
         self._write(self.path / MANIFEST, lambda file: file.write(manifest.to_json().encode()))

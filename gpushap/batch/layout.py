@@ -112,9 +112,7 @@ def _kind_of(inputs: Any) -> Literal["frame", "array", "sparse"] | None:
     return "frame" if isinstance(inputs, pd.DataFrame) else "sparse" if hasattr(inputs, "tocsr") else "array"
 
 
-def to_arrow(
-    e: Explanation, layout: Layout | None = None, kept: pa.Table | None = None, with_inputs: bool = False
-) -> pa.Table:
+def to_arrow(e: Explanation, layout: Layout | None = None, kept: pa.Table | None = None) -> pa.Table:
     """One line for each row and output. `kept` holds columns to copy beside them, a line for each row."""
     e = with_all_axes(e)
     layout = layout or layout_of(e)
@@ -142,7 +140,7 @@ def to_arrow(
     return _table(columns + _reasons(shap, layout), may_be_null=layout.keep)
 
 
-def _columns(array: Array) -> Array:
+def _columns(array: Any) -> Array:
     """(rows, columns) or (rows, columns, outputs) as contiguous (columns, lines)."""
     moved = np.empty((array.shape[1], len(array), *array.shape[2:]), array.dtype)
     step = max(_CACHED_CELLS // max(array[:1].size, 1), 16)

@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gpushap.batch.details import with_details
 from gpushap.batch.folder import Folder
@@ -66,12 +65,11 @@ class _Result:
     ) -> None:
         self.folder, self.manifest = Folder(path), read_manifest(path)
         self.layout = _chosen(self.manifest.layout, features)
-        finished = self.folder.finished_parts()
-        leading = min(set(range(len(finished) + 1)) - finished)
+        leading = self.folder.leading_parts()
         if self.manifest.complete:
             self.n_parts, self.n_rows = self.manifest.n_parts, self.manifest.rows or 0
             if leading < self.n_parts:
-                raise self._damaged(leading, "one of its two files is missing")
+                raise self.folder.damaged(leading, "one of its two files is missing")
             return
         self.n_parts, self.n_rows = leading, 0
         if leading:
@@ -82,12 +80,6 @@ class _Result:
                 "resume it" + (", or load those rows with allow_unfinished=True" if leading else "")
             )
 
-    def _damaged(self, number: int, cause: object) -> InputError:
-        return InputError(
-            f"{self.folder.part_path(number)} is damaged ({cause}): "
-            "delete it if it is there, and run the job again, which remakes only the missing parts"
-        )
-
     def require_room(self, n_rows: int) -> None:
         width = len(stored_columns(self.layout))
         if self.layout.interactions == "matrix":
@@ -96,16 +88,7 @@ class _Result:
         require_memory(shape, np.dtype(np.float64), "load some of it, with rows= or features=")
 
     def read(self, number: int) -> Tables:
-        try:
-            with pq.ParquetFile(self.folder.part_path(number)) as file:
-                results = file.read(stored_columns(self.layout))
-            # Mapped, so that the inputs of rows and features that are not chosen stay on disk.
-            details = pa.ipc.open_file(pa.memory_map(str(self.folder.details_path(number)))).read_all()
-        except (pa.ArrowException, OSError) as error:
-            raise self._damaged(number, error) from None
-        if len(results) != len(details) * self.layout.lines_per_row:
-            raise self._damaged(number, "its two files differ in length")
-        return results, details
+        return self.folder.read_part(number, stored_columns(self.layout))
 
     def take(self, tables: Tables, rows: Array) -> Tables:
         lines = self.layout.lines_per_row

@@ -19,7 +19,7 @@ def save(e: Explanation, path: str | os.PathLike[str]) -> None:
     manifest = Manifest(part_rows=rows_in_a_part(e), layout=layout_of(e, interacting))
     done = replace(manifest, complete=True, rows=len(e))
     with folder.locked():
-        if folder.finished_parts():
+        if folder.holds_values():
             raise InputError(f"{path} already holds a result: delete it, or choose a new or empty folder")
         folder.write_manifest(manifest)
         for number in range(done.n_parts):

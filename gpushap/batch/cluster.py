@@ -1,0 +1,154 @@
+"""Computes a job's parts on Dask workers.
+
+The process that started the job still reads and writes every file. So workers need no shared disk, and one
+that is lost, or only seems to be, cannot leave anything in the folder.
+"""
+
+import importlib.metadata
+import logging
+import os
+import pickle
+import threading
+import uuid
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpushap.batch.reading.stream import Part
+from gpushap.batch.recipe import Recipe
+from gpushap.batch.writing import Explained
+from gpushap.device import choose_device
+from gpushap.errors import GpushapError, InputError
+from gpushap.explanation import Explanation
+from gpushap.settings import resolve_settings
+from gpushap_kernels.cuda import runtime
+
+try:
+    import dask
+    import distributed
+except ImportError as error:
+    raise InputError(f"a cluster needs Dask ({error}): install gpushap[dask]") from None
+
+_LOOPBACK = "127.0.0.1"
+_log = logging.getLogger("gpushap")
+
+
+class _Resident(distributed.WorkerPlugin):
+    """Holds the model on a worker. The scheduler also sends it to one that joins or restarts later."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe, self._explainer = recipe, None
+
+    def setup(self, worker: Any) -> None:
+        self._building = threading.Lock()
+
+    def explain(self, part: Part) -> Explanation:
+        with self._building:
+            if self._explainer is None:
+                self._explainer = self._recipe.make_explainer()
+        return self._recipe.explain(self._explainer, part)
+
+
+def _explain_part(plugin: str, pickled: bytes) -> Explanation:
+    return distributed.get_worker().plugins[plugin].explain(pickle.loads(pickled))
+
+
+def _describe_worker(device: str) -> tuple[str, str]:
+    return choose_device(device).kind, importlib.metadata.version("gpushap")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Any
+    device: str
+    threads: int  # for each task
+
+    def compute(self, recipe: Recipe, parts: Iterable[Part]) -> Generator[Explained, None, None]:
+        name = f"gpushap-{uuid.uuid4().hex}"
+        self.client.register_plugin(_Resident(recipe.on(self.device, n_jobs=self.threads)), name=name)
+        running: deque[tuple[Part, Any]] = deque()
+        try:
+            for part in parts:
+                # Pickled here, or Dask would search the part for tasks and rebuild it.
+                key, parcel = f"{name}-{part.first_row}", pickle.dumps(replace(part, kept=None), protocol=5)
+                running.append((part, self.client.submit(_explain_part, name, parcel, key=key)))
+                while len(running) > 2 * max(sum(self.client.nthreads().values()), 1):
+                    yield _collect(*running.popleft())
+            while running:
+                yield _collect(*running.popleft())
+        finally:
+            with suppress(OSError):  # the scheduler may be what was lost
+                self.client.cancel([future for _, future in running])
+                self.client.unregister_worker_plugin(name)
+
+
+def _collect(part: Part, future: Any) -> Explained:
+    try:
+        return part, future.result()
+    except distributed.KilledWorker:
+        raise GpushapError(
+            f"every worker that took the part at row {part.first_row:,} died, perhaps for lack of memory"
+        ) from None
+
+
+@contextmanager
+def open_cluster(workers: int | None, scheduler: str | None, device: str) -> Iterator[Cluster]:
+    """Starts that many workers on this machine, or joins a scheduler."""
+    with ExitStack() as stack:
+        # A part is sent within its task, so that the scheduler can give it to another worker.
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
+        if workers is None:
+            client = stack.enter_context(_join(scheduler))
+            yield Cluster(client, _device_of_workers(client, device), 1)
+            return
+        settings = resolve_settings(device)
+        local = stack.enter_context(_start(workers, _visible_gpus() if settings.device == "cuda" else []))
+        client = stack.enter_context(distributed.Client(local, set_as_default=False))
+        yield Cluster(client, settings.device, max(settings.threads // workers, 1))
+
+
+def _join(address: str | None) -> Any:
+    try:
+        return distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot join the Dask scheduler {address!r}: {error}") from None
+
+
+def _device_of_workers(client: Any, requested: str) -> str:
+    """One device for all, since the CPU's values and a GPU's differ in their last bits."""
+    if not client.nthreads():
+        _log.info("Waiting for a worker to join the scheduler")
+        client.wait_for_workers(1)
+    kinds, versions = zip(*client.run(_describe_worker, requested).values(), strict=True)
+    own = importlib.metadata.version("gpushap")
+    if others := set(versions) - {own}:
+        raise InputError(
+            f"this is gpushap {own}, but a worker has {others.pop()}: install one version on all"
+        )
+    return "cuda" if set(kinds) == {"cuda"} else "cpu"
+
+
+def _visible_gpus() -> list[str]:
+    count, listed = runtime.xp().cuda.runtime.getDeviceCount(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[:count] if listed else [str(number) for number in range(count)]
+
+
+def worker_specs(count: int, gpus: list[str]) -> dict[int, dict[str, Any]]:
+    """The GPUs are dealt out in turn, and each worker sees only its own."""
+    common = {"host": _LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    common |= {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    return {
+        number: {
+            "cls": distributed.Nanny,
+            "options": common | {"env": {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {}},
+        }
+        for number in range(count)
+    }
+
+
+def _start(workers: int, gpus: list[str]) -> Any:
+    options = {"host": _LOOPBACK, "port": 0, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    scheduler = {"cls": distributed.Scheduler, "options": options}
+    return distributed.SpecCluster(worker_specs(workers, gpus), scheduler, silence_logs=logging.ERROR)

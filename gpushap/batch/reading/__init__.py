@@ -1,0 +1,1 @@
+"""CSV and Parquet files, read a part at a time as a model's features."""

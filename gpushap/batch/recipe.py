@@ -1,0 +1,41 @@
+"""How to explain one part. It is all that a worker needs, and it travels to each worker once."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpushap import dispatch
+from gpushap.batch.reading.stream import Part
+from gpushap.explanation import Explanation
+from gpushap.tables.cells import CellError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Any
+    background: Any
+    method: str
+    device: str
+    options: dict[str, Any]
+    interactions: Any = False
+    target: str | None = None
+    offset: tuple[str, ...] = ()
+
+    def on(self, device: str, **options: Any) -> "Recipe":
+        return replace(self, device=device, options=options | self.options)
+
+    def make_explainer(self) -> Any:
+        options = self.options | {"progress": False}
+        return dispatch.make_explainer(self.model, self.background, self.method, self.device, **options)
+
+    def explain(self, explainer: Any, part: Part) -> Explanation:
+        given: dict[str, Any] = {"first_row": part.first_row}
+        if self.interactions is not False:
+            given["interactions"] = self.interactions
+        if self.target is not None:
+            given["y"] = part.extras[self.target].to_numpy()
+        if self.offset:
+            given["offset"] = part.extras[list(self.offset)].to_numpy()
+        try:
+            return explainer(part.X, **given)
+        except CellError as error:
+            raise CellError(part.first_row + error.row, error.column, error.problem) from None
