@@ -36,7 +36,7 @@ def wide():
         main, slope, switch = columns[rng.integers(0, 127, 3)]
         target += rng.normal() * np.tanh(main) * (1 + slope * (switch > 0)) / (1 + rank / 10)
     table = pd.DataFrame(columns.T).add_prefix("f")
-    return table.mask(rng.random(table.shape) < 0.05), target
+    return table.mask(rng.random(table.shape) < 0.05).copy(), target
 
 
 def dataset(name):

@@ -109,7 +109,7 @@ class Solver:
         return np.unique(np.sort(self._place[self._possible], axis=1), axis=0)
 
     def pair_blocks(self, job: Job, cells: int) -> Iterator[tuple[slice, AnyArray, AnyArray]]:
-        """Values and all interacting pairs, about `cells` numbers at a time, left where they were computed."""
+        """Values and all interacting pairs, about `cells` numbers at a time, on the computing side."""
         pairs = self.interacting_pairs()
         size = max(cells // ((len(pairs) + len(self._slot)) * self._n_outputs), 1)
         for span in row_slices(job.n_rows, size):

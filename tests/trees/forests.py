@@ -74,7 +74,7 @@ def _expect(trees, rows, present, n_outputs):
 
 
 def chain(n_features, share):
-    """Is 1 if every feature is at most 0, and otherwise 0. That holds for `share` of the rows at each split."""
+    """Is 1 if every feature is at most 0, as `share` of the rows are at each split, and otherwise 0."""
     size = 2 * n_features + 1
     node = np.arange(size)
     splits = (node % 2 == 0) & (node < size - 1)

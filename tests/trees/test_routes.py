@@ -100,7 +100,9 @@ def test_codes_of_every_width_route_exactly(device, route, levels):
     stump = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, int)
 
     def tree(threshold, categories):
-        return Tree(*stump, np.full(3, threshold), rng.normal(size=3), np.ones(3), False, categories)
+        return Tree(
+            *stump, np.full(3, threshold), rng.normal(size=3), np.ones(3), np.zeros(3, bool), categories
+        )
 
     # The first tree makes `levels` cuts, and the second splits above the last of them.
     trees = [
@@ -164,7 +166,7 @@ from gpushap_kernels.cpu import lanes, tables, walk
 assert not lanes.HAS_AVX512
 failed = pytest.main(["-q", "-p", "no:cacheprovider", sys.argv[1], "-k", "cpu and float32 and not True"])
 for module in (tables, walk):
-    [signature] = module._run.signatures
+    signature = module._run.signatures[0]
     code = module._run.inspect_asm(signature)
     assert "zmm" not in code and any("vaddps" in line and "ymm" in line for line in code.splitlines())
 sys.exit(failed)

@@ -43,7 +43,7 @@ def _test_set(sets: Array, first: int, codes: Array, answers: Array) -> None:
 
 @helper
 def range_test(steps: Array, s: int, sets: Array, codes: Array) -> tuple[int, int, int]:
-    """A step's test as (position in `codes`, low, width). One on a set is answered into the scratch column."""
+    """A step's test as (position in `codes`, low, width). A set's answers go to the scratch column."""
     column, low, width = np.int64(steps[s, COLUMN]), steps[s, LOW], steps[s, WIDTH]
     if width == IN_SET:
         _test_set(sets, low, codes[np.uint64(column)], codes[-1])

@@ -215,7 +215,7 @@ FLUSH_DENORMALS = 0x9FC0  # MXCSR: exceptions masked, rounding to nearest, and d
 
 @intrinsic
 def swap_float_mode(_: Any, mode: Any) -> Typed:
-    """Sets this thread's MXCSR, and returns the old one. Only x86 has it, and only x86 is slow on denormals."""
+    """Sets this thread's MXCSR, and returns the old one. Only x86 has it, and is slow on denormals."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if not _TRIPLE.startswith("x86_64"):

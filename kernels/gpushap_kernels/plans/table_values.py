@@ -9,7 +9,10 @@ t, then a row of pattern a reaches the leaf with the chance
 
 which one butterfly pass for each player gives for all a at once. A Shapley value is the integral over t of
 V's derivative in one player's chance, and an interaction value is half that of its derivative in two.
-The derivative in player i is -V(a) / (1 - t) if a fails i, and otherwise (V(a) - V(a, failing i) / (1 - t)) / t.
+The derivative in player i is
+
+    -V(a) / (1 - t)  if a fails i,      (V(a) - V(a, failing i) / (1 - t)) / t  if it passes.
+
 So all entries are differences of the moments M[m, n](a), the quadrature sums of V(a, t) / (t**m (1 - t)**n).
 """
 
