@@ -20,7 +20,7 @@ _BLOCK_CELLS = 2**23
 
 def interaction_blocks(model: Any, X: Any, background: Any, options: dict[str, Any]) -> Iterator[Explanation]:
     """Pairs that the blocks leave out cannot interact."""
-    if not hasattr(model, "shap_interaction_values"):
+    if not hasattr(model, "shap_values"):
         model = make_explainer(model, background, interactions=True, **options)
     elif background is not None or options:
         raise InputError("an explainer already has its background and options: pass them to it instead")

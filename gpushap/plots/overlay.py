@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from gpushap.analysis.blocks import Output
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation, on_host
+from gpushap.players import find_name
 from gpushap.plots import style
 from gpushap.plots.steps import only_row
 from gpushap_kernels.arrays import Array
@@ -31,8 +32,9 @@ def image(
 ) -> Axes:
     """Tints each segment of an image, shown in grey, by its attribution.
 
-    `segments` is the `Superpixels` that were explained, or their map: a label for each pixel, with the
-    features in rising order of label. `pixels` is (height, width), with or without channels first or last.
+    `segments` is the `Superpixels` that were explained, or a map with a label for each pixel. Features
+    that `Superpixels` did not name are taken in rising order of label. `pixels` is (height, width), with
+    or without channels first or last.
     """
     row = only_row(explanation, output)
     labels = np.asarray(on_host(getattr(segments, "segments", segments)))
@@ -47,12 +49,19 @@ def image(
     ax = style.prepare(ax, float(np.clip(5 * height / width, 2.5, 8)), 6)
     ax.imshow(grey, cmap="gray", alpha=0.6)
     top = float(np.abs(row.values).max()) or 1.0
-    tints = row.values[0][places.reshape(labels.shape)]
+    tints = _by_label(row, distinct)[places.reshape(labels.shape)]
     overlay = ax.imshow(tints, cmap=_TINTS, vmin=-top, vmax=top, interpolation="nearest")
     ax.add_collection(LineCollection(list(_borders(labels)), colors="white", linewidths=0.5), autolim=False)
     style.colour_bar(ax, overlay, style.value_label(row))
     ax.set_axis_off()
     return ax
+
+
+def _by_label(row: Explanation, labels: Array) -> Array:
+    """Superpixels name their features after the labels, but order them by first pixel."""
+    if not all(name.startswith("Segment ") for name in row.feature_names):
+        return row.values[0]
+    return row.values[0, [find_name(f"Segment {label}", row.feature_names) for label in labels]]
 
 
 def _grey(pixels: Array, shape: tuple[int, ...]) -> Array:

@@ -150,6 +150,7 @@ def test_misuse_is_named(wine):
         (lambda: gpushap.feature_relations(result(np.ones((2, 2)))), "no interactions"),
         (lambda: gpushap.feature_relations(result(np.ones((2, 2, 2))), X), "takes no X"),
         (lambda: gpushap.feature_relations(gpushap.TreeExplainer(model), X, background=X), "already has"),
+        (lambda: gpushap.feature_relations(gpushap.KernelExplainer(model, X[:2]), X), "does not give"),
     ]:
         with pytest.raises(gpushap.InputError, match=message):
             call()
