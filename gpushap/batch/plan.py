@@ -34,8 +34,6 @@ def make_plan(
         recipe = replace(recipe, interactions=recipe.explain(explainer, stream.head(_RANKING_ROWS)).pairs)
     head = stream.head(_TRIAL_ROWS)
     trial, interacting = recipe.explain(explainer, head), None
-    if not isinstance(trial, Explanation):
-        raise InputError(f"the method {recipe.method!r} gives no attributions to write")
     if top_k > len(trial.feature_names):
         raise InputError(f"top_k is {top_k}, but there are only {len(trial.feature_names)} features")
     if recipe.interactions is True and hasattr(explainer, "interacting_pairs"):

@@ -1,10 +1,12 @@
 """How to explain one part. It is all that a worker needs, and it travels to each worker once."""
 
+import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpushap import dispatch
 from gpushap.batch.reading.stream import Part
+from gpushap.errors import InputError
 from gpushap.explanation import Explanation
 from gpushap.tables.cells import CellError
 
@@ -24,7 +26,7 @@ class Recipe:
         return replace(self, device=device, options=options | self.options)
 
     def make_explainer(self) -> Any:
-        options = self.options | {"progress": False}
+        options = self.options | {"progress": False, "interactions": self.interactions is not False}
         return dispatch.make_explainer(self.model, self.background, self.method, self.device, **options)
 
     def explain(self, explainer: Any, part: Part) -> Explanation:
@@ -35,6 +37,9 @@ class Recipe:
             given["y"] = part.extras[self.target].to_numpy()
         if self.offset:
             given["offset"] = part.extras[list(self.offset)].to_numpy()
+        if unknown := given.keys() - inspect.signature(explainer).parameters.keys():
+            option = "target" if "y" in unknown else unknown.pop()
+            raise InputError(f"{option} does not apply to the method of {type(explainer).__name__}")
         try:
             return explainer(part.X, **given)
         except CellError as error:

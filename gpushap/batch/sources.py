@@ -9,8 +9,8 @@ import pandas as pd
 from gpushap.background import Background
 from gpushap.batch.reading.features import Features, features_of
 from gpushap.batch.reading.files import File, PathLike, open_files
+from gpushap.batch.reading.samples import read_rows
 from gpushap.batch.reading.spelling import Spelling
-from gpushap.batch.reading.stream import read_whole
 from gpushap.errors import InputError
 from gpushap.models.files import load_model
 from gpushap.models.forest import Forest
@@ -67,15 +67,15 @@ def open_sources(
     if spelling != Spelling() and all(file.is_typed for file in [*files, *known]):
         raise InputError("--encoding, --decimal and --na apply only to CSV files, and there are none")
     features = features.named_by(files[0], others).with_text(text)
-    if forest is not None and not features.settled:
-        features = features.typed_like(read_whole(files, features, _TYPING_ROWS))
+    if not features.settled and (forest is not None or rows is None):
+        features = features.typed_like(read_rows(files, features, _TYPING_ROWS))
     if known:
-        rows = read_whole(known, features)
+        rows = read_rows(known, features)
         background = Background(rows, background.weights) if isinstance(background, Background) else rows
-    return Sources(files, features if rows is None else features.typed_like(rows), background, known)
+    return Sources(files, features.typed_like(rows), background, known)
 
 
 def read_features(path: PathLike, model: Any, limit: int | None = None) -> pd.DataFrame:
     """The model's features in the first `limit` rows of a file, or in all of them."""
     sources = open_sources(model, path)
-    return read_whole(sources.files, sources.features, limit)
+    return read_rows(sources.files, sources.features, limit)

@@ -66,11 +66,11 @@ def as_table(X: Any, schema: Schema) -> Table:
     if isinstance(X, pd.Series):
         row = pd.DataFrame(X.to_numpy()[None], columns=X.index, copy=False)
         return _from_frame(row.infer_objects() if X.dtype.kind == "O" else row, schema, single=True)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        return _from_sparse(X, schema)
     if isinstance(X, Mapping):
         single = not any(map(np.ndim, X.values()))
         return _from_frame(_converted(pd.DataFrame, [X] if single else X), schema, single)
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
-        return _from_sparse(X, schema)
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return _from_frame(_converted(_arrow_to_pandas, X), schema, single=False)
     if hasattr(X, "__cuda_array_interface__"):

@@ -1,4 +1,5 @@
 import gzip
+import unicodedata
 from decimal import Decimal
 
 import catboost
@@ -50,6 +51,7 @@ VARIATIONS = {
     "title": "Sales, by region;2024\n\nsep=,\n" + csv(),
     "header spelling": csv(TABLE.set_axis(["ID", " Unit_Price", "COUNT ", "Region", "Age"], axis=1)),
     "padded": csv(sep=";").replace(";", " ; "),
+    "decomposed accents": unicodedata.normalize("NFD", csv()),
     "pandas index": csv(index=True),
     "shuffled, with a surplus": csv(TABLE.assign(note="two\nlines").iloc[:, ::-1]),
     **{f"missing as {word}": csv(na_rep=word) for word in ("N/A", "NULL", "nan", "#N/A", "\\N", "None")},
@@ -174,6 +176,13 @@ def test_a_partitioned_folder_supplies_its_columns(tmp_path):
     result = explained(tmp_path, None, "data", keep=["id"])
     assert_right(result, TABLE.iloc[result.id.astype(int)])
     assert len(result) == len(TABLE)
+
+
+def test_blank_rows_and_a_row_of_totals_are_pointed_out(tmp_path, caplog):
+    assert len(explained(tmp_path, csv(TABLE[:2]) + ",,,,\nTotal,20,9,,\n")) == 3
+    assert (
+        caplog.text.count("left out 1 row with") == caplog.text.count("last row (2) looks like a total") == 1
+    )
 
 
 def test_kept_text_is_untouched(tmp_path):

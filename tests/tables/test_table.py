@@ -40,6 +40,7 @@ FORMS = {
     "arrow": lambda: pa.Table.from_pandas(FRAME.set_axis([9, 4, 7, 1])),
     "arrow batch": lambda: pa.RecordBatch.from_pandas(FRAME),
     "csr": lambda: scipy.sparse.csr_matrix(ROWS),
+    "dok": lambda: scipy.sparse.dok_array(ROWS),
     "coo": lambda: scipy.sparse.coo_array(ROWS),
 }
 

@@ -41,7 +41,8 @@ class CsvFile:
 
     def __init__(self, path: Path, spelling: Spelling, names: Sequence[str], count: int | None) -> None:
         """The header is the line with the model's `names` or, if it has none, with `count` columns."""
-        self.path, self._spelling, self._warned = path, spelling, False
+        self.path, self._spelling = path, spelling
+        self._warnings: set[str] = set()
         self._header = (
             _named_header(self._top(), names) if names else _unnamed_header(self._top(), count, path)
         )
@@ -91,15 +92,22 @@ class CsvFile:
         """Those columns, with each batch's first row. Text has no index, so `start` spares nothing."""
         if not self._body():
             return
-        row = blank = 0
+        row, blank, last = 0, 0, None
         with self._reader(places) as reader:
             for batch in reader:
                 filled = _without_blank_rows(batch)
                 yield row, [filled.column(place) for place in places]
                 row, blank = row + len(filled), blank + len(batch) - len(filled)
-        if blank and not self._warned:
-            self._warned = True
-            _log.warning(f"{self.path}: left out {blank:,} row{'s' * (blank > 1)} with every cell empty")
+                last = filled.column(0)[-1].cast(pa.binary()).as_py() if len(filled) else last
+        if blank:
+            self._warn_once(f"left out {blank:,} row{'s' * (blank > 1)} with every cell empty")
+        if re.fullmatch(rb"(?i)\s*(grand )?(totals?|sum):?\s*", last or b""):
+            self._warn_once(f"the last row ({row - 1:,}) looks like a total, but is explained as any other")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            _log.warning(f"{self.path}: {message}")
 
     def _reader(self, places: Sequence[int]) -> pa.RecordBatchReader:
         names = [str(place) for place in range(len(self.header))]

@@ -13,6 +13,7 @@ from gpushap.batch.reading.headers import find_features, loosely
 from gpushap.batch.reading.labels import UnseenLabels, as_hashed, texts
 from gpushap.batch.reading.spelling import Spelling
 from gpushap.errors import InputError
+from gpushap.tables.cells import CellError
 from gpushap.tables.names import listed, require_distinct
 from gpushap.tables.schema import Schema
 
@@ -59,7 +60,7 @@ class Features:
         return replace(self, text={**self.text, **{self.names.index(name): () for name in names}})
 
     def typed_like(self, rows: Any) -> "Features":
-        """Settles the columns' types by a background or, for a forest, by the data's first rows."""
+        """Settles the columns' types by a background, or by the data's first rows."""
         if self.settled or not isinstance(rows, pd.DataFrame):
             return replace(self, settled=True)
         if self.schema is not None:
@@ -85,7 +86,7 @@ class Features:
             return cells.cast(pa.float64())
         if j not in self.text:
             parses = self.settled and cells.type == pa.string()
-            return spelling.numbers(cells, self.names[j], first_row, self.schema is None) if parses else cells
+            return self._numbers(cells, self.names[j], spelling, first_row) if parses else cells
         if cells.type != pa.string():
             return cells if self.settled else cells.cast(pa.string())
         categories = None if self.schema is None else self.schema.categories.get(j)
@@ -96,6 +97,13 @@ class Features:
         if j in self._unseen:
             self._unseen[j].check(cells, file.path, first_row)
         return cells
+
+    def _numbers(self, cells: pa.Array, name: str, spelling: Spelling, first_row: int) -> pa.Array:
+        try:
+            return spelling.numbers(cells, name, first_row, integers=self.schema is None)
+        except CellError as error:
+            advice = f"; if the column holds labels, pass --text {name!r}" * (self.schema is None)
+            raise CellError(error.row, name, error.problem + advice) from None
 
     def to_frame(self, table: pa.Table) -> pd.DataFrame:
         categories = [self.names[j] for j in self.categorical]

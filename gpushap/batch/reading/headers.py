@@ -1,6 +1,7 @@
 """Finds the wanted columns in a file's header."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from gpushap.tables.names import listed
 
 def loosely(name: str) -> str:
     """A name without its letter case, spaces and underscores."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def find_columns(wanted: Sequence[str], header: Sequence[str], path: Path) -> list[int]:

@@ -1,6 +1,7 @@
 """Cells of text as numbers, labels or missing values."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from gpushap.tables.cells import CellError
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+_NUMBER = r"^[-+]?([\d.]+(e[-+]?\d+)?|inf)$"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -33,9 +35,19 @@ class Spelling:
             raise InputError(f"{self.encoding!r} is not the name of a text encoding") from None
 
     def labels(self, text: Any, known: Collection[str]) -> Any:
-        """A known label stays as it is, even "NA". Others lose the spaces around them, or are missing."""
-        text = pc.if_else(_among(text, known), text, pc.utf8_trim_whitespace(text))
-        return pc.if_else(_among(text, {*_MISSING, *self.na} - set(known)), None, text)
+        """A known label stays as it is, even "NA". Others are tidied, and may then be known or missing."""
+
+        def tidy(label: str) -> str | None:
+            label = label if label in known else unicodedata.normalize("NFC", label.strip())
+            return None if label not in known and label in (*_MISSING, *self.na) else label
+
+        encoded = text.dictionary_encode()
+        return pa.array(map(tidy, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+
+    def mostly_numbers(self, text: Any) -> bool:
+        """So that a few bad cells are reported as such, and do not make a column one of text."""
+        plain = self._plain(text).drop_null()
+        return 2 * (pc.sum(pc.match_substring_regex(plain, _NUMBER)).as_py() or 0) >= len(plain)
 
     def numbers(self, text: Any, name: str, first_row: int, integers: bool = False) -> Any:
         """As float64 or, if `integers` is set and all are whole, as int64."""
@@ -50,7 +62,9 @@ class Spelling:
 
     def _plain(self, text: Any) -> Any:
         text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
-        text = pc.if_else(_among(text, [word.lower() for word in (*_MISSING, *self.na)]), None, text)
+        text = pc.if_else(
+            pc.is_in(text, pa.array([word.lower() for word in (*_MISSING, *self.na)])), None, text
+        )
         if self.decimal == ",":  # a point may then mark thousands, so it must not pass as a decimal mark
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         return pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
@@ -77,10 +91,6 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str:
             "give the file's decimal mark, as --decimal '.' or --decimal ','"
         )
     return "."
-
-
-def _among(text: Any, words: Collection[str]) -> Any:
-    return pc.is_in(text, pa.array(list(words), pa.string()))
 
 
 def _cast(text: Any, types: list[pa.DataType]) -> Any:

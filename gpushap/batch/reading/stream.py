@@ -1,9 +1,8 @@
 """Many files as one table, cut into parts of a fixed number of rows."""
 
 import contextlib
-import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +11,6 @@ from gpushap.batch.reading.features import Features
 from gpushap.batch.reading.files import File, naming_faults
 from gpushap.batch.reading.headers import find_columns, find_features
 from gpushap.errors import InputError
-from gpushap.tables.cells import CellError
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Stream:
         common: dict[str, pa.DataType] = {}
         for file, places in self._places.items():
             for j, place in enumerate(places):
-                own = _plain(file.schema.field(place).type)
+                own = plain_type(file.schema.field(place).type)
                 before = common.setdefault(str(j), own)
                 try:
                     common[str(j)] = own if own == before else _promoted(before, own)
@@ -141,7 +139,7 @@ def _stamp(file: File) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
+def plain_type(kind: pa.DataType) -> pa.DataType:
     """Each file, or row group, has a dictionary of its own, so only the values mean anything."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
@@ -153,25 +151,3 @@ def _promoted(*kinds: pa.DataType) -> pa.DataType:
 
 def _joined(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="permissive")
-
-
-def read_whole(files: list[File], features: Features, limit: int | None = None) -> pd.DataFrame:
-    """The features of a small table. Where their types are not settled, its cells decide them."""
-    frame = Stream(files, features).head(limit or sys.maxsize).X
-    if features.settled:
-        return frame
-    file = files[0]
-    places = find_features(features.names, file.header, file.path)
-    kinds = [file.schema.field(place).type for place in places]
-    text = {j: () for j, kind in enumerate(kinds) if _plain(kind) == pa.string()}
-    if not file.is_typed:
-        spelling = file.spelling(places)
-        for j, name in enumerate(features.names):
-            with contextlib.suppress(CellError):
-                spelling.numbers(pa.array(frame[name], pa.string()), name, 0)
-                del text[j]
-    if features.schema is not None and features.text:
-        return frame.astype({name: "category" for j, name in enumerate(features.names) if j in features.text})
-    categorical = [j for j, kind in enumerate(kinds) if pa.types.is_dictionary(kind)]
-    typed = replace(features, text={**text, **features.text}, categorical=categorical, settled=True)
-    return read_whole(files, typed, limit)

@@ -1,0 +1,160 @@
+"""Every scheduler and worker here is started by the test, on loopback."""
+
+import os
+import signal
+from pathlib import Path
+
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gpushap
+from gpushap import InputError
+from gpushap.batch.cluster import worker_specs
+from gpushap.batch.folder import Folder
+from tests.batch import shop
+
+TABLE = shop.table(200)
+X = TABLE[shop.FEATURES].set_axis(np.arange(200) * 3)
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def run(tmp_path):
+    TABLE.to_parquet(tmp_path / "data.parquet")
+
+    def run(folder, model=None, data="data.parquet", **options):
+        options = {"part_rows": 10, "keep": ["id"], "device": "cpu"} | options
+        gpushap.explain_file(model or shop.forest(), tmp_path / data, tmp_path / folder, **options)
+        return shop.files_of(tmp_path / folder)
+
+    return run
+
+
+def counted_model(log):
+    """A function that notes each process that unpickles it. Defined here, it is pickled by value."""
+
+    def arrive():
+        with Path(log).open("a") as file:
+            print(os.getpid(), file=file)
+        return Model()
+
+    class Model:
+        def __call__(self, rows):
+            return (rows["unit price"] * rows["count"] * (rows["region"] == "EU")).to_numpy()
+
+        def __reduce__(self):
+            return arrive, ()
+
+    return Model()
+
+
+def arrivals(client, log):
+    found = log.read_text().split()
+    return [found.count(str(pid)) for pid in client.run(os.getpid).values()]
+
+
+def test_the_model_travels_once_to_each_worker(client, run, tmp_path):
+    model, options = (
+        counted_model(tmp_path / "log"),
+        {"background": X[:3], "method": "sampling", "nsamples": 20},
+    )
+    assert run("out", model, scheduler=client.scheduler.address, **options) == run("here", model, **options)
+    assert arrivals(client, tmp_path / "log") == [1, 1]
+
+
+def test_a_workers_error_is_the_jobs(client, run, tmp_path):
+    TABLE.assign(region=["EU"] * 77 + ["Mars"] * 123).to_parquet(tmp_path / "new.parquet")
+    with pytest.raises(InputError, match=r"row 77 .*'Mars'"):
+        run("out", data="new.parquet", scheduler=client.scheduler.address)
+
+
+def test_a_lazy_frame_sends_the_model_once_and_numbers_rows_throughout(client, tmp_path):
+    model, options = (
+        counted_model(tmp_path / "log"),
+        {"background": X[:3], "method": "sampling", "nsamples": 20},
+    )
+    frame = dd.from_pandas(X, npartitions=6)
+    lazy = gpushap.explain(model, frame[frame["count"] > 2], **options)
+    expected = gpushap.explain(model, X[X["count"] > 2], **options).to_frame()
+    pd.testing.assert_frame_equal(lazy.compute(scheduler=client).reset_index(drop=True), expected)
+    assert max(arrivals(client, tmp_path / "log")) == 1
+
+
+def test_a_job_survives_a_killed_worker(client, run, monkeypatch):
+    unbroken, victim = run("here"), min(client.run(os.getpid).values())
+    write = Folder.write_part
+
+    def write_and_kill(folder, number, *arguments):
+        if number == 3:
+            os.kill(victim, signal.SIGKILL)
+        write(folder, number, *arguments)
+
+    monkeypatch.setattr(Folder, "write_part", write_and_kill)
+    assert run("out", scheduler=client.scheduler.address) == unbroken
+    assert victim not in client.run(os.getpid).values()
+
+
+def test_a_job_can_start_its_own_cluster(run):
+    assert run("out", workers=1) == run("here")
+
+
+def test_each_worker_sees_one_gpu():
+    specs = worker_specs(3, ["4", "7"]).values()
+    assert [spec["options"]["env"] for spec in specs] == [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in "474"]
+
+
+def test_a_dask_frame_is_not_read_until_it_is_computed():
+    reads = []
+
+    def note(rows):
+        reads.append(len(rows))
+        return rows
+
+    lazy = gpushap.explain(shop.forest(3), dd.from_pandas(X, npartitions=4).map_partitions(note, meta=X[:0]))
+    assert not reads and lazy.npartitions == 4
+    result = lazy.compute(scheduler="sync")
+    assert reads == [50] * 4 and result.dtypes.equals(lazy.dtypes)
+    assert_array_equal(result.index, X.index.repeat(3))
+    assert_array_equal(result.row, np.arange(200).repeat(3))
+    assert_allclose(result.filter(like="shap_"), shop.contributions(X, 3)[..., :-1].reshape(-1, 4), atol=1e-5)
+
+
+def test_a_lazy_frame_takes_interactions_and_offsets():
+    frame = dd.from_pandas(X, npartitions=3)
+    result = gpushap.explain(shop.forest(), frame, interactions=True, offset=frame["count"]).compute(
+        scheduler="sync"
+    )
+    expected = shop.contributions(X, offset=X["count"], pred_interactions=True)
+    assert_allclose(result["interaction_unit price:count"], expected[:, 0, 1], atol=1e-4)
+    assert_allclose(result.prediction, expected.sum(axis=(1, 2)), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        (shop.FEATURES[1:], {}, "missing the model's column"),
+        (shop.FEATURES, {"interactions": 2}, "rank them on a sample"),
+        (shop.FEATURES, {"offset": np.zeros(200)}, "partitions of X"),
+        ("age", {}, "only a DataFrame"),
+    ],
+)
+def test_a_lazy_frame_is_checked_at_once(columns, options, message):
+    with pytest.raises(InputError, match=message):
+        gpushap.explain(shop.forest(), dd.from_pandas(X, npartitions=2)[columns], **options)
