@@ -36,10 +36,10 @@ def identify(path: Path) -> Format:
         raise ModelError("the file is empty")
     if start.startswith(b"CBM1"):
         return Format("CatBoost", "catboost", _catboost_binary)
-    if re.match(rb"tree\r?\n", start):
+    if re.match(rb"tree *[\r\n]", start):
         return Format("LightGBM", "lightgbm", _lightgbm)
     if re.match(rb"\{[LlIUi]", start):
-        return Format("XGBoost", "xgboost", _xgboost)
+        return Format("XGBoost", "xgboost", _xgboost_binary)
     if start.startswith((b"{", b"[")):
         return _json_format(path)
     if start.startswith(b"PK\x03\x04"):
@@ -65,7 +65,7 @@ def _json_format(path: Path) -> Format:
         raise ModelError(f"the file is damaged or cut short, as it is not valid JSON: {error}") from None
     keys = document.keys() if isinstance(document, dict) else ()
     if "learner" in keys:
-        return Format("XGBoost", "xgboost", _xgboost)
+        return Format("XGBoost", "xgboost", _xgboost_json)
     if "features_info" in keys:
         return Format("CatBoost", "catboost", _catboost_json)
     raise ModelError(
@@ -73,10 +73,18 @@ def _json_format(path: Path) -> Format:
     )
 
 
-def _xgboost(path: Path) -> Any:
+def _xgboost_binary(path: Path) -> Any:
+    return _xgboost(path.read_bytes())
+
+
+def _xgboost_json(path: Path) -> Any:
+    # Written afresh, because XGBoost reads neither a byte order mark nor \u escapes.
+    return _xgboost(json.dumps(json.loads(path.read_bytes()), ensure_ascii=False).encode())
+
+
+def _xgboost(content: bytes) -> Any:
     import xgboost
 
-    content = path.read_bytes().removeprefix(codecs.BOM_UTF8).lstrip()
     booster = xgboost.Booster(model_file=bytearray(content))
     best = booster.attr("best_iteration")
     # A wrapper that stopped early predicts with its best round, and so does its file.
@@ -86,7 +94,9 @@ def _xgboost(path: Path) -> Any:
 def _lightgbm(path: Path) -> Any:
     import lightgbm
 
-    text = path.read_text(encoding="utf-8-sig").strip() + "\n"
+    text = "".join(
+        line.rstrip(" ") + "\n" for line in path.read_text(encoding="utf-8-sig").strip().split("\n")
+    )
     # Cut short after its trees, the file would load, but without the labels of its categories.
     if not re.search(r"\nend of parameters\s*\Z|\npandas_categorical:.+\n\Z|\nend of parser\s*\Z", text):
         raise ModelError("the file is cut short")
@@ -107,7 +117,11 @@ def _catboost_binary(path: Path) -> Any:
 def _catboost_json(path: Path) -> Any:
     from gpushap.models.catboost_json import restored
 
-    return _with_probabilities(restored(json.loads(path.read_bytes())))
+    document = json.loads(path.read_bytes())
+    parts = [document.get(key) for key in ("oblivious_trees", "trees", "scale_and_bias")]
+    if quoted := re.search(r'"-?\d[^"]*"', json.dumps(parts)):
+        raise ModelError(f"the number {quoted[0]} is in quotes, and CatBoost would read it as 0")
+    return _with_probabilities(restored(document))
 
 
 def _with_probabilities(model: Any) -> Any:

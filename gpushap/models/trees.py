@@ -85,7 +85,7 @@ def flatten(
     cover = joined("cover", np.float64)[kept]
     require(np.isfinite(cover) & (cover >= 0), kept, "has a negative or non-finite cover")
     value = np.where(is_split[:, None], 0, _values(trees, sizes, n_outputs)[kept])
-    require(np.isfinite(value).all(axis=1), kept, "has a value that is not finite")
+    require(np.isfinite(np.abs(value).max(axis=1)), kept, "has a value that is not finite")
 
     ensemble = Ensemble(
         n_features=n_features,

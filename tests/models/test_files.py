@@ -75,8 +75,23 @@ def test_a_file_predicts_as_the_model_that_wrote_it(name, kind, saved, in_proces
 def test_a_text_file_may_come_from_windows(name, kind, saved, in_process):
     case = ZOO[name]()
     path = saved(case.model, kind)
-    path.write_bytes(codecs.BOM_UTF8 + b"\r\n" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n\r\n")
+    path.write_bytes(codecs.BOM_UTF8 + b"\r\n" + path.read_bytes().replace(b"\n", b" \r\n") + b"\r\n\r\n")
     assert_predicts_alike(case, model=load_model(path))
+
+
+def test_escapes_in_an_xgboost_file_are_read(saved, in_process):
+    path = saved(ZOO["xgboost_regressor"]().model, "json")
+    path.write_bytes(path.read_bytes().replace(b'"age"', rb'"\u00e2ge"'))
+    assert load_model(path).schema.names[0] == "âge"
+
+
+def test_a_quoted_number_in_a_catboost_file_is_refused(saved, in_process):
+    path = saved(ZOO["catboost_regressor"]().model, "cat")
+    document = json.loads(path.read_bytes())
+    document["oblivious_trees"][0]["leaf_values"][0] = "1.5"
+    path.write_text(json.dumps(document))
+    with pytest.raises(ModelError, match=r'"1\.5" is in quotes'):
+        load_model(path)
 
 
 def test_a_forest_comes_back_from_the_trial_process(saved):
