@@ -6,8 +6,11 @@ import numpy as np
 
 from gpushap.analysis.blocks import has_matrix
 from gpushap.explanation import Explanation
+from gpushap.settings import require_memory
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
+
+_MATRICES = 12  # of features by features, which the relations need at once
 
 
 class PairSums:
@@ -18,11 +21,15 @@ class PairSums:
 
     def __init__(self, first: Explanation) -> None:
         self.names = first.feature_names
+        square = (len(self.names),) * 2
+        require_memory(
+            (_MATRICES, *square), np.dtype(np.float64), "join features with groups=, or take fewer"
+        )
         self.n_rows = 0
         self._xp: Any = runtime.xp() if runtime.is_device_array(first.values) else np
         self._pairs = _positions(first)  # (2, pairs)
         self._left, self._right = (self._xp.asarray(side) for side in self._pairs)
-        self._gram = self._xp.zeros((len(self.names),) * 2)
+        self._gram = self._xp.zeros(square)
         self._sums = self._xp.zeros((4, self._pairs.shape[1]))
 
     def add(self, block: Explanation) -> None:

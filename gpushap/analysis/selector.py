@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import get_tags
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpushap.analysis.relations import feature_relations
@@ -29,6 +29,7 @@ class RedundancySelector(MetaEstimatorMixin, SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
         require_threshold(self.threshold)
+        [X] = indexable(X)  # any sparse format becomes CSR once, for the fit and the relations
         self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
         validate_data(self, X, skip_check_array=True)  # the estimator is the judge of what X may hold
         self.relations_ = feature_relations(self.estimator_, X, self.output, device=self.device)

@@ -38,5 +38,6 @@ def _text(value: object) -> str:
             f"\nand {len(value) - 10:,} more" if len(value) > 10 else ""
         )
     if isinstance(value, dict):
-        return "\n".join(f"{name} = {json.dumps(each, ensure_ascii=False)}" for name, each in value.items())
+        given = {name: each for name, each in value.items() if each not in (None, [])}
+        return "\n".join(f"{name} = {json.dumps(each, ensure_ascii=False)}" for name, each in given.items())
     return str(value)

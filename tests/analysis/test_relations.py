@@ -141,6 +141,12 @@ def test_a_bad_cell_is_reported_with_its_row_in_the_whole_table(wine, monkeypatc
         gpushap.feature_relations(model, X.assign(ash=X["ash"].mask(X.index == 150, np.inf)))
 
 
+def test_matrices_that_cannot_fit_are_refused_at_once():
+    e = result(np.ones((1, 500_000)), pairs=[("f0", "f1")], pair_values=np.ones((1, 1)))
+    with pytest.raises(gpushap.InputError, match="GB of memory is free"):
+        gpushap.feature_relations(e)
+
+
 def test_misuse_is_named(wine):
     model, X = wine
     for call, message in [
