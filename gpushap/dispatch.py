@@ -1,27 +1,173 @@
 """Chooses a method for a model: the best exact one, or else KernelSHAP."""
 
+import inspect
 from typing import Any
 
+from gpushap.background import as_background
+from gpushap.coalitions.adapters import compiled
+from gpushap.coalitions.formats import count_columns
+from gpushap.coalitions.heads import Head
+from gpushap.coalitions.images import Superpixels
+from gpushap.errors import InputError
+from gpushap.explainers.catboost import CatBoostExplainer
+from gpushap.explainers.exact import ExactExplainer
+from gpushap.explainers.kernel import KernelExplainer
+from gpushap.explainers.linear import LinearExplainer
+from gpushap.explainers.permutation import PermutationExplainer
+from gpushap.explainers.pipeline import PipelineExplainer
+from gpushap.explainers.sampling import SamplingExplainer
 from gpushap.explainers.tree import TreeExplainer
+from gpushap.models.errors import NotAForest
+from gpushap.models.importing import is_tree_model
+from gpushap.models.linear import is_linear_model
+from gpushap.models.outputs import library_of
+from gpushap.models.pipeline import is_pipeline, split_pipeline
 from gpushap.settings import require_choice
+from gpushap.tables.names import listed
 
 _CALL_OPTIONS = ("y", "interactions", "offset", "first_row")
-
-
-def make_explainer(
-    model: Any, background: Any = None, method: str = "auto", device: str = "auto", **options: Any
-) -> Any:
-    require_choice("method", method, ("auto", "tree"))
-    return TreeExplainer(model, background, device=device, **options)
+_ANY_MODEL: dict[str, type] = {
+    "exact": ExactExplainer,
+    "kernel": KernelExplainer,
+    "permutation": PermutationExplainer,
+    "sampling": SamplingExplainer,
+}
+_MOST_ENUMERATED = 12  # players: up to here, exact values cost at most twice KernelSHAP's usual budget
+_ACCURACY_OPTIONS = ("seed", "nsamples", "tolerance", "l1_reg")  # which an exact method more than satisfies
 
 
 def explain(
     model: Any, X: Any, background: Any = None, method: str = "auto", device: str = "auto", **options: Any
 ) -> Any:
+    """Explains the rows of `X`, and records the method that was used in the result's `method`.
+
+    `method` is "auto", "tree", "linear", "exact", "kernel", "permutation" or "sampling". Only tree models
+    need no background. `options` go to the explainer or to its call. A Dask frame gives a lazy Dask frame.
+    """
     call_options = {name: options.pop(name) for name in _CALL_OPTIONS if name in options}
-    explainer = make_explainer(model, background, method, device, **options)
-    if type(X).__module__.startswith("dask"):
+    if call_options.get("interactions") is False:
+        del call_options["interactions"]
+    explainer = make_explainer(
+        model, background, method, device, interactions="interactions" in call_options, **options
+    )
+    _require_known(call_options, _parameters(explainer.__call__), type(explainer))
+    if library_of(type(X)).startswith("dask"):
         from gpushap.batch.lazy import explain_dask
 
         return explain_dask(explainer, X, **call_options)
     return explainer(X, **call_options)
+
+
+def make_explainer(
+    model: Any,
+    background: Any = None,
+    method: str = "auto",
+    device: str = "auto",
+    *,
+    interactions: bool = False,
+    **options: Any,
+) -> Any:
+    """With `interactions`, "auto" chooses among the methods that give them."""
+    require_choice("method", method, ("auto", "tree", "linear", *_ANY_MODEL))
+    options["device"] = device
+    if method in _ANY_MODEL:
+        return _build(_ANY_MODEL[method], (model, background), options)
+    whole = _whole_model(model)
+    if method != "auto":
+        return _build(
+            LinearExplainer if method == "linear" else _tree_explainer(whole), (whole, background), options
+        )
+    if options.get("l1_reg") or options.get("feature_perturbation") == "conditional":
+        return _build(KernelExplainer, (model, background), options)
+    exact = {name: value for name, value in options.items() if name not in _ACCURACY_OPTIONS}
+    if options.get("link", "identity") == "identity" and not isinstance(background, Superpixels):
+        direct = {name: value for name, value in exact.items() if not _is_implied(name, value)}
+        if (explainer := _direct_explainer(whole, background, direct, interactions)) is not None:
+            return explainer
+    if background is None:
+        raise InputError(
+            f"{_describe(model)} can be explained only against a background: pass some typical rows"
+        )
+    if options.get("feature_perturbation") in ("auto", "interventional"):
+        del options["feature_perturbation"], exact["feature_perturbation"]
+    if interactions or (
+        "nsamples" not in options and _count_players(background, options) <= _MOST_ENUMERATED
+    ):
+        return _build(ExactExplainer, (model, background), exact)
+    return _build(KernelExplainer, (model, background), options)
+
+
+def _direct_explainer(model: Any, background: Any, options: dict[str, Any], interactions: bool) -> Any:
+    """One that reads the values off the model's structure, or None."""
+    if is_linear_model(model) and background is not None and not interactions:
+        return None if "model_output" in options else _build(LinearExplainer, (model, background), options)
+    if not is_tree_model(split_pipeline(model)[1] if is_pipeline(model) else model):
+        return None
+    try:
+        return _build(_tree_explainer(model), (model, background), options)
+    except NotAForest as error:
+        if background is not None:
+            return None
+        if any(library_of(kind) == "catboost" for kind in type(model).__mro__):
+            return _build(CatBoostExplainer, (model,), options)
+        raise NotAForest(f"{error}. Pass a background, and it will be explained as any other model") from None
+
+
+def _is_implied(option: str, value: Any) -> bool:
+    """Whether the option only says what a direct explainer does anyway."""
+    return option == "link" or (option == "model_output" and value in ("auto", "raw"))
+
+
+def _tree_explainer(model: Any) -> type:
+    return PipelineExplainer if is_pipeline(model) else TreeExplainer
+
+
+def _whole_model(model: Any) -> Any:
+    """The object behind a bound method, if the method gives just its raw output."""
+    if not inspect.ismethod(model):
+        return model
+    owner = model.__self__
+    last = split_pipeline(owner)[1] if is_pipeline(owner) else owner
+    found = compiled(getattr(last, model.__name__, None))
+    return owner if found is not None and found[1] == Head() else model
+
+
+def _count_players(background: Any, options: dict[str, Any]) -> int:
+    if isinstance(background, Superpixels):
+        return background.n_segments
+    groups = options.get("groups") or ()
+    sizes = [
+        len(group)
+        for group in (groups.values() if hasattr(groups, "values") else groups)
+        if hasattr(group, "__len__")
+    ]
+    return count_columns(as_background(background).data) - sum(sizes) + len(sizes)
+
+
+def _build(kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    known = {
+        name
+        for base in kind.__mro__
+        if "__init__" in vars(base)
+        for name in _parameters(vars(base)["__init__"])
+    }
+    _require_known(options, known, kind)
+    return kind(*arguments, **options)
+
+
+def _parameters(function: Any) -> set[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name for each in parameters if each.default is not each.empty}
+
+
+def _require_known(options: dict[str, Any], known: set[str], kind: type) -> None:
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(
+            f"{kind.__name__} does not take {listed(unknown)}; it takes {listed(sorted(known), 20)}"
+        )
+
+
+def _describe(model: Any) -> str:
+    return (
+        f"The function {model.__qualname__}" if inspect.isroutine(model) else f"This {type(model).__name__}"
+    )

@@ -48,7 +48,9 @@ def output_function(model: Any, model_output: str) -> Function:
     if hasattr(model, "predict_proba"):
         return partial(_positive_class, model) if has_margin else model.predict_proba
     if model_output == "probability":
-        raise InputError(f'model_output="probability" needs predict_proba, which {type(model).__name__} lacks')
+        raise InputError(
+            f'model_output="probability" needs predict_proba, which {type(model).__name__} lacks'
+        )
     return model.decision_function if hasattr(model, "decision_function") else _predict_function(model)
 
 
@@ -96,7 +98,7 @@ def _booster_predict(booster: Any, X: Any, **options: Any) -> Any:
 
 
 def _after(steps: Any, function: Function, X: Any) -> Any:
-    return function(X if steps is None else steps.transform(X))
+    return function(steps.transform(X))
 
 
 def _affine(weights: Any, intercept: Any, X: Any) -> Any:

@@ -1,0 +1,1 @@
+"""The coalition engine: any model, evaluated on mixtures of a row and a background."""

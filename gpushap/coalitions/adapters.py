@@ -1,0 +1,114 @@
+"""Decides how a user's model is evaluated, and which of its outputs is meant."""
+
+import inspect
+import sys
+from typing import Any
+
+from gpushap.coalitions.evaluator import Evaluator
+from gpushap.coalitions.forests import ForestEvaluator
+from gpushap.coalitions.heads import Head
+from gpushap.coalitions.networks import NetworkEvaluator
+from gpushap.coalitions.opaque import OpaqueEvaluator
+from gpushap.errors import InputError, ModelError
+from gpushap.models.errors import NotAForest
+from gpushap.models.forest import Forest
+from gpushap.models.importing import import_forest, is_tree_model
+from gpushap.models.linear import import_linear, is_linear_model
+from gpushap.models.mlp import Network, import_mlp, is_mlp
+from gpushap.models.outputs import library_of, output_function
+from gpushap.settings import Settings, require_choice
+
+OUTPUTS = ("auto", "raw", "probability", "response")
+_METHODS = ("predict", "predict_proba", "decision_function")
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
+
+
+def make_evaluator(
+    model: Any,
+    data: Any,
+    model_output: str,
+    settings: Settings,
+    batch_size: int | None,
+    sample_shape: tuple[int, ...] | None,
+) -> Evaluator:
+    require_choice("model_output", model_output, OUTPUTS)
+    owner = model.__self__ if inspect.ismethod(model) else model
+    is_function = owner is not model or (callable(model) and not hasattr(model, "predict"))
+    if is_function and model_output != "auto":
+        raise InputError(
+            f'model_output="{model_output}" needs the model itself: a function is explained as it is'
+        )
+    if sample_shape is None and (found := compiled(model, model_output)) is not None:
+        inner, head = found
+        if isinstance(inner, Forest):
+            return ForestEvaluator(inner, head, settings, batch_size)
+        return NetworkEvaluator(inner, head, settings, batch_size)
+    function = model if is_function else output_function(model, model_output)
+    return OpaqueEvaluator(function, owner, data, settings, batch_size, sample_shape)
+
+
+def compiled(model: Any, model_output: str = "auto") -> tuple[Forest | Network, Head] | None:
+    """The model in a form that the engine evaluates by itself, if it has one."""
+    if not inspect.ismethod(model):
+        inner = _imported(model)
+        return None if inner is None else (inner, _head_of_object(inner, model, model_output))
+    owner, name = model.__self__, model.__name__
+    # A method that a subclass has overridden may do anything.
+    if name not in _METHODS or library_of(model.__func__) not in _LIBRARIES:
+        return None
+    try:
+        inner = _imported(owner)
+    except ModelError:  # a model that cannot be read can still be called
+        return None
+    head = None if inner is None else _head_of_method(inner, owner, name)
+    return None if inner is None or head is None else (inner, head)
+
+
+def _imported(model: Any) -> Forest | Network | None:
+    if is_linear_model(model):
+        return import_linear(model)
+    if is_mlp(model):
+        return import_mlp(model)
+    try:
+        return import_forest(model) if is_tree_model(model) else None
+    except NotAForest:
+        return None
+
+
+def _head_of_object(inner: Forest | Network, model: Any, model_output: str) -> Head:
+    if model_output == "raw" or (model_output == "auto" and not is_mlp(model)):
+        return Head()
+    if inner.link is None:
+        raise InputError(
+            f'model_output="{model_output}" cannot be used, because gpushap does not know how this model turns '
+            "its raw output into a prediction: pass its predict or predict_proba method as the model"
+        )
+    if model_output == "probability" and inner.classes is None and inner.link.function != "logistic":
+        raise InputError('model_output="probability" needs a classifier')
+    return Head(inner.link, model_output == "auto" and _is_binary(inner))
+
+
+def _head_of_method(inner: Forest | Network, owner: Any, name: str) -> Head | None:
+    """None where the method is not the link of the raw output: a class label, say, or an outlier flag."""
+    is_booster = type(owner).__name__ == "Booster"
+    if name == "decision_function":
+        return Head() if isinstance(inner, Network) else None
+    if inner.link is None:
+        return None
+    if name == "predict_proba":
+        several_targets = isinstance(getattr(owner, "classes_", None), list)
+        return None if several_targets or inner.classes is None else Head(inner.link, _is_binary(inner))
+    if is_booster:
+        return Head(inner.link)
+    if inner.classes is not None or (hasattr(owner, "classes_") and library_of(type(owner)) != "catboost"):
+        return None
+    base = sys.modules.get("sklearn.base")
+    is_regressor = type(owner).__name__.endswith("Regressor") or (
+        base and isinstance(owner, base.RegressorMixin)
+    )
+    return Head(inner.link) if is_regressor else None
+
+
+def _is_binary(inner: Forest | Network) -> bool:
+    one_output = inner.output_names is None or len(inner.output_names) == 1
+    return one_output and inner.link is not None and inner.link.function == "logistic"

@@ -1,0 +1,287 @@
+"""A model with its background, and the games that it plays on rows.
+
+Matrices here are floats with the background's columns, in the background's order. A categorical or text
+column holds codes, which `Game.labels` explains. They live on the engine's device: use `xp` on them.
+"""
+
+import numbers
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from gpushap.background import as_background, shares
+from gpushap.coalitions.adapters import make_evaluator
+from gpushap.coalitions.backend import mixing_for, placed
+from gpushap.coalitions.evaluator import Evaluator, SampleError
+from gpushap.errors import InputError, ModelError
+from gpushap.explainers.base import make_explanation
+from gpushap.explanation import Explanation
+from gpushap.players import Groups, Players, find_players
+from gpushap.settings import Settings, require_memory
+from gpushap.tables.names import numbered
+from gpushap.tables.schema import Schema
+from gpushap.tables.table import Table, as_table
+from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu.threads import row_slices
+from gpushap_kernels.cuda import runtime
+
+
+class Imputer(Protocol):
+    """Another rule for absent features than "take each background row's value"."""
+
+    @property
+    def weights(self) -> Array:
+        """(draws,) on the host, summing to 1."""
+
+    def __call__(self, rows: AnyArray, present: Array) -> AnyArray:
+        """Samples (rows, coalitions, draws, columns), given the host mask `present` (coalitions, columns)."""
+
+
+class Engine:
+    """Immutable and picklable. `players` and `sample_shape` are for images, whose pixels are the columns."""
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        settings: Settings,
+        *,
+        model_output: str = "auto",
+        feature_names: Sequence[str] | None = None,
+        groups: Groups | None = None,
+        batch_size: int | None = None,
+        players: Players | None = None,
+        sample_shape: tuple[int, ...] | None = None,
+    ) -> None:
+        background = as_background(data)
+        if background.data is None:
+            raise InputError("this method needs a background: pass some rows of typical data")
+        self.settings = settings
+        evaluator = make_evaluator(
+            model, background.data, model_output, settings, _checked_batch_size(batch_size), sample_shape
+        )
+        table = as_table(background.data, evaluator.schema)
+        self._schema = _with_names(table)
+        self.order = table.order  # the model's number for each column
+        self.names = _checked_names(feature_names, table)
+        self.players = players or find_players(self.names, groups)
+        weights = shares(background, table.n_rows)
+        self.evaluator, matrix = self._read(evaluator, table)
+        kept = np.flatnonzero(weights)
+        self.background: Array = runtime.to_host(matrix)[kept]
+        self.weights: Array = weights[kept]
+        try:
+            outputs = self.evaluator.predict(self._in_model_order(self.background))
+        except SampleError as error:
+            place = f"background row {kept[error.sample]:,}"
+            raise ModelError(f"on {place} (counting from 0), the model {error.problem}") from error.__cause__
+        self.base: Array = (self.weights[:, None] * outputs).sum(axis=0)  # (outputs,)
+        self.output_names, self.classes = self.evaluator.output_names, self.evaluator.classes
+
+    @property
+    def xp(self) -> Any:
+        return runtime.xp() if self.settings.device == "cuda" else np
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base)
+
+    def place(self, array: AnyArray, dtype: Any = None) -> AnyArray:
+        """The array, on the engine's device."""
+        return placed(array, self.settings.device == "cuda", dtype)
+
+    def used_players(self) -> Array:
+        """False for each player that the model is known to ignore."""
+        used = self.evaluator.used_columns()[self.order]
+        return np.bincount(self.players.of_column, used, len(self.players.names)) > 0
+
+    def game(self, X: Any, first_row: int = 0, imputer: Imputer | None = None) -> "Game":
+        """`first_row` is the number of the first row of `X` in the whole job."""
+        if not isinstance(first_row, numbers.Integral) or int(first_row) < 0:
+            raise InputError(f"first_row must be a whole number from 0, not {first_row!r}")
+        table = as_table(X, self._schema)
+        evaluator, rows = self._read(self.evaluator, table)
+        dtype = np.result_type(rows.dtype, self.background.dtype)
+        arrays = self.place(rows, dtype), self.place(self.background, dtype), self.place(self.weights)
+        return Game(self, evaluator, table, int(first_row), *arrays, imputer)
+
+    def _read(self, evaluator: Evaluator, table: Table) -> tuple[Evaluator, AnyArray]:
+        require_memory((table.n_rows, len(table.names)), np.dtype(np.float64), "pass fewer rows at a time")
+        evaluator, matrix = evaluator.read(table)
+        return evaluator, matrix if _is_sorted(self.order) else matrix[:, self.order]
+
+    def _in_model_order(self, matrix: AnyArray) -> AnyArray:
+        return matrix if _is_sorted(self.order) else matrix[..., np.argsort(self.order)]
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    """An engine with the rows of one call."""
+
+    engine: Engine
+    evaluator: Evaluator
+    table: Table
+    first_row: int
+    rows: AnyArray  # (rows, columns)
+    background: AnyArray  # (background rows, columns)
+    weights: AnyArray  # (background rows,), summing to 1
+    imputer: Imputer | None
+
+    @property
+    def labels(self) -> Mapping[int, tuple[Hashable, ...]]:
+        """For each column that holds codes, what they stand for."""
+        column_of = np.argsort(self.engine.order)
+        return {int(column_of[feature]): labels for feature, labels in self.evaluator.labels.items()}
+
+    def predict(self, samples: AnyArray, row_of_sample: Array | None = None) -> AnyArray:
+        """Float64 outputs (..., outputs) for samples (..., columns), in tiles.
+
+        `row_of_sample` has the position in `rows` that each line of the first axis came from, for errors.
+        """
+        flat = self.engine.place(samples).reshape(-1, samples.shape[-1])
+        shape = (*samples.shape[:-1], self.engine.n_outputs)
+        if not len(flat):
+            return self.engine.xp.zeros(shape)
+        with self._naming_rows(row_of_sample, len(flat) // len(samples)):
+            return self.evaluator.predict(self.engine._in_model_order(flat)).reshape(shape)
+
+    def worth(self, coalitions: AnyArray, rows: slice | Array = slice(None)) -> AnyArray:
+        """Each coalition's mean output for each of those rows: float64 (rows, coalitions, outputs).
+
+        `coalitions` holds booleans (coalitions, players), or (rows, coalitions, players) to give each row its own.
+        """
+        engine, members = self.engine, placed(coalitions, False, bool)
+        members = members[None] if members.ndim == 2 else members
+        chosen = np.arange(*rows.indices(len(self.rows))) if isinstance(rows, slice) else np.asarray(rows)
+        if (
+            members.ndim != 3
+            or members.shape[2] != len(engine.players.names)
+            or len(members) not in (1, len(chosen))
+        ):
+            raise InputError(
+                f"coalitions of shape {coalitions.shape} do not suit {len(chosen)} rows and "
+                f"{len(engine.players.names)} players"
+            )
+        if not len(chosen) or not members.shape[1]:
+            return engine.xp.zeros((len(chosen), members.shape[1], engine.n_outputs))
+        if self.imputer is not None:
+            return self._imputed_worth(self.imputer, members, chosen)
+        own, players, background = map(
+            engine._in_model_order, (self.rows[chosen], engine.players.of_column, self.background)
+        )
+        with self._naming_rows(chosen, members.shape[1] * len(background)):
+            return self.evaluator.worth(own, members, players, background, self.weights)
+
+    def _imputed_worth(self, imputer: Imputer, members: Array, chosen: Array) -> AnyArray:
+        engine, count = self.engine, members.shape[1]
+        weights = engine.place(imputer.weights, np.float64)
+        totals = engine.xp.zeros((len(chosen), count, engine.n_outputs))
+        cells = max(self.evaluator.tile_size() // len(weights), 1)
+        together = max(cells // count, 1) if len(members) == 1 else 1
+        for tile in row_slices(count, cells):
+            for block in row_slices(len(chosen), together):
+                present = members[block.start % len(members), tile][:, engine.players.of_column]
+                outputs = self.predict(imputer(self.rows[chosen[block]], present), chosen[block])
+                means = engine.xp.zeros((outputs.shape[0] * outputs.shape[1], engine.n_outputs))
+                mixing_for(means).accumulate(outputs.reshape(-1, engine.n_outputs), weights, 0, means)
+                totals[block, tile] = means.reshape(len(outputs), -1, engine.n_outputs)
+        return totals
+
+    def active_players(self, rows: slice) -> Array:
+        """Host booleans (rows, players): False where a player cannot change any coalition's worth."""
+        engine = self.engine
+        own = runtime.to_host(self.rows[rows])
+        active = np.zeros((len(own), len(engine.players.names)), bool)
+        if self.imputer is not None:
+            return ~active
+        # Bits are compared, so that NaN equals NaN.
+        background = engine.background.astype(own.dtype, copy=False).view(f"i{own.itemsize}")
+        differs = (own.view(background.dtype) != background[0]) | (background != background[0]).any(axis=0)
+        row, column = np.nonzero(differs & self.evaluator.used_columns()[engine.order])
+        active[row, engine.players.of_column[column]] = True
+        return active
+
+    def explanation(
+        self,
+        values: AnyArray,
+        base_values: AnyArray,
+        method: str,
+        error_std: AnyArray | None = None,
+        diagnostics: Mapping[str, AnyArray] | None = None,
+    ) -> Explanation:
+        """From values (rows, players[, players], outputs), in the order and on the side of the rows passed."""
+        engine, table = self.engine, self.table
+        column = np.argsort(engine.order)[table.order]
+        player = engine.players.of_column[column]
+        listed = pd.unique(player)
+        names = tuple(engine.players.names[each] for each in listed)
+        if engine.players.names == numbered(len(table.names)):
+            names = table.names  # only the rows have names
+
+        def arranged(array: AnyArray) -> AnyArray:
+            if not _is_sorted(listed):
+                array = array[:, listed] if array.ndim == 3 else array[:, listed][:, :, listed]
+            return placed(array, table.on_device, engine.settings.dtype)
+
+        base = placed(base_values, table.on_device, np.float64)
+        result = make_explanation(
+            arranged(values),
+            base + placed(np.zeros((table.n_rows, 1)), table.on_device),
+            table.inputs,
+            Players(names, np.argsort(listed)[player].astype(np.int32)),
+            engine.output_names,
+            self.first_row,
+            error_std=None if error_std is None else arranged(error_std),
+            diagnostics={name: placed(array, table.on_device) for name, array in (diagnostics or {}).items()},
+            method=method,
+            device=engine.settings.device,
+        )
+        return result[0] if table.single else result
+
+    @contextmanager
+    def _naming_rows(self, rows: Array | None, samples_each: int) -> Iterator[None]:
+        try:
+            yield
+        except SampleError as error:
+            if rows is None:
+                raise
+            row = self.first_row + int(rows[error.sample // samples_each])
+            raise RowError(row, error.problem) from error.__cause__
+
+
+class RowError(ModelError):
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+    def __str__(self) -> str:
+        return f"on a sample made from row {self.row:,} (counting from 0), the model {self.problem}"
+
+
+def _checked_batch_size(batch_size: int | None) -> int | None:
+    if batch_size is not None and (not isinstance(batch_size, numbers.Integral) or batch_size < 1):
+        raise InputError(f"batch_size must be a whole number from 1, or None, not {batch_size!r}")
+    return None if batch_size is None else int(batch_size)
+
+
+def _with_names(table: Table) -> Schema:
+    """The schema, with the background's names if the model has none, so that rows are matched to those."""
+    if table.schema.names is None and isinstance(table.inputs, pd.DataFrame):
+        return replace(table.schema, names=table.names)
+    return table.schema
+
+
+def _checked_names(given: Sequence[str] | None, table: Table) -> tuple[str, ...]:
+    if given is None:
+        return table.names
+    if isinstance(given, str) or len(given) != len(table.names):
+        raise InputError(f"the data has {len(table.names)} columns, so feature_names must list as many names")
+    return tuple(map(str, given))
+
+
+def _is_sorted(order: Array) -> bool:
+    return bool((order[1:] > order[:-1]).all())

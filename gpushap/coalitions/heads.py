@@ -1,0 +1,22 @@
+"""Which of a compiled model's outputs is explained."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from gpushap.coalitions.backend import module_of
+from gpushap.models.link import Link
+from gpushap_kernels.arrays import AnyArray
+
+
+@dataclass(frozen=True)
+class Head:
+    link: Link = field(default_factory=Link)
+    both_classes: bool = False  # the one probability p is given as (1 - p, p), as by `predict_proba`
+
+    def completed(self, linked: AnyArray) -> AnyArray:
+        return module_of(linked).concatenate([1 - linked, linked], axis=-1) if self.both_classes else linked
+
+    def names(
+        self, own: tuple[str, ...] | None, classes: tuple[Hashable, ...] | None
+    ) -> tuple[str, ...] | None:
+        return tuple(map(str, classes or (0, 1))) if self.both_classes else own

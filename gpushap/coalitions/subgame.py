@@ -1,0 +1,79 @@
+"""A game cut down to some rows and to the players who can matter in them."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpushap.coalitions.backend import module_of, tile_bytes
+from gpushap.coalitions.engine import Game, RowError
+from gpushap.errors import InputError
+from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu.threads import row_slices
+from gpushap_kernels.cuda import runtime
+
+# Rows share their random draws with the others of their block, which is fixed by their numbers in the job.
+BLOCK_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Subgame:
+    game: Game
+    rows: Array  # positions in `game.rows`
+    players: Array  # positions among the engine's players
+    block: int
+    link: str  # "identity" or "logit"
+    own_base: bool  # the empty coalition's worth comes from the imputer, and not from the background
+
+    def of_rows(self, chosen: Array | slice) -> "Subgame":
+        return replace(self, rows=self.rows[chosen])
+
+    def worth(self, coalitions: Array) -> AnyArray:
+        """(rows, coalitions, outputs), through the link, for host booleans (coalitions, these players)."""
+        members = np.zeros((len(coalitions), len(self.game.engine.players.names)), bool)
+        members[:, self.players] = coalitions
+        means = self.game.worth(members, self.rows)
+        if self.link == "identity":
+            return means
+        inside = ((means > 0) & (means < 1)).all(axis=(1, 2))
+        if not inside.all():
+            row = self.game.first_row + int(self.rows[np.argmin(runtime.to_host(inside))])
+            raise RowError(
+                row, 'gave a mean output outside the open interval (0, 1), which link="logit" needs'
+            )
+        return logit(means)
+
+    def ends(self) -> tuple[AnyArray, AnyArray]:
+        """The worth of no player and that of all, each (rows, outputs)."""
+        plain = self if self.own_base else replace(self, game=replace(self.game, imputer=None))
+        both = plain.worth(np.arange(2).repeat(len(self.players)).reshape(2, -1) > 0)
+        return both[:, 0], both[:, 1]
+
+
+def subgames(game: Game, link: str, own_base: bool, numbers_per_row: int) -> Iterator[Subgame]:
+    """Every row once, with others of its block that have the same active players and that fit in memory."""
+    n_rows, first = len(game.rows), game.first_row
+    most = max(4 * tile_bytes(runtime.is_device_array(game.rows)) // (8 * numbers_per_row), 1)
+    for block in range(first // BLOCK_ROWS, -(-(first + n_rows) // BLOCK_ROWS)):
+        start = max(block * BLOCK_ROWS - first, 0)
+        active = game.active_players(slice(start, (block + 1) * BLOCK_ROWS - first))
+        alike: dict[bytes, list[int]] = {}
+        for row, pattern in enumerate(active):
+            alike.setdefault(pattern.tobytes(), []).append(row)
+        for rows in alike.values():
+            for part in row_slices(len(rows), most):
+                players = np.flatnonzero(active[rows[0]])
+                yield Subgame(game, start + np.array(rows[part]), players, block, link, own_base)
+
+
+def logit(probability: AnyArray) -> AnyArray:
+    xp = module_of(probability)
+    return xp.log(probability) - xp.log1p(-probability)
+
+
+def random_stream(seed: int, *purpose: int) -> np.random.Generator:
+    """Independent draws for each purpose, such as a block of rows."""
+    if not isinstance(seed, numbers.Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number from 0, not {seed!r}")
+    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=purpose))

@@ -1,0 +1,121 @@
+"""What the explainers on the coalition engine share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpushap.coalitions.engine import Engine, Game, Imputer
+from gpushap.coalitions.images import Superpixels, as_pixels
+from gpushap.coalitions.subgame import Subgame, logit, subgames
+from gpushap.errors import InputError
+from gpushap.explainers.base import expected_value
+from gpushap.explanation import Explanation
+from gpushap.players import Groups
+from gpushap.progress import progress_bar
+from gpushap.settings import require_choice, require_memory, resolve_settings
+from gpushap_kernels.arrays import AnyArray, Array
+
+
+class Estimate(NamedTuple):
+    """For a subgame's rows and players."""
+
+    values: AnyArray
+    error_std: AnyArray | None = None
+    diagnostics: Mapping[str, Array] = {}
+
+
+class CoalitionExplainer:
+    _imputer: Imputer | None = None  # a subclass may set another rule for absent features
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        feature_names: Sequence[str] | None = None,
+        link: str = "identity",
+        *,
+        model_output: str = "auto",
+        device: str = "auto",
+        precision: str = "float32",
+        n_jobs: int | None = None,
+        groups: Groups | None = None,
+        progress: bool | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        require_choice("link", link, ("identity", "logit"))
+        self.settings, self._link = resolve_settings(device, precision, n_jobs, progress), link
+        build = partial(
+            Engine, model, settings=self.settings, model_output=model_output, batch_size=batch_size
+        )
+        self._engine: Engine | None = None
+        if isinstance(data, Superpixels):
+            if groups is not None or feature_names is not None:
+                raise InputError(
+                    "the segments are the players of an image: leave groups and feature_names out"
+                )
+            self._superpixels, self._build = data, build  # the images say how many channels there are
+            self._n_players = data.n_segments
+        else:
+            self._engine = engine = build(data, feature_names=feature_names, groups=groups)
+            self._n_players = int(engine.used_players().sum())
+            if link == "logit" and not ((engine.base > 0) & (engine.base < 1)).all():
+                raise InputError(
+                    f'link="logit" needs probabilities, but the mean output on the background is {engine.base}'
+                )
+        self._check_options()
+
+    def _check_options(self) -> None:
+        """Refuses what this method cannot do."""
+
+    @property
+    def expected_value(self) -> float | Array:
+        """The mean output on the background, through the link."""
+        if self._engine is None:
+            raise AttributeError("each image has its own base value: read explainer(images).base_values")
+        return expected_value(self._base(self._engine))
+
+    def _base(self, engine: Engine) -> Array:
+        return logit(engine.base) if self._link == "logit" else engine.base
+
+    def _game(self, X: Any, first_row: int) -> Game:
+        if self._engine is not None:
+            return self._engine.game(X, first_row, self._imputer)
+        pixels = as_pixels(X, self._superpixels)
+        engine = self._build(pixels.background, players=pixels.players, sample_shape=pixels.shape)
+        return engine.game(pixels.rows, first_row, pixels.imputer)
+
+    def _explain(
+        self,
+        game: Game,
+        estimate: Callable[[Subgame], Estimate],
+        method: str,
+        numbers_per_row: int,
+        *,
+        order: int = 1,
+        with_errors: bool = False,
+        diagnostics: Mapping[str, Array] | None = None,
+    ) -> Explanation:
+        """Gathers the subgames' estimates. `diagnostics` holds what a row with no active player reports."""
+        engine, n_rows, own_base = game.engine, len(game.rows), self._engine is None
+        shape = (n_rows, *(len(engine.players.names),) * order, engine.n_outputs)
+        require_memory(
+            (1 + with_errors, *shape), self.settings.dtype, "use gpushap.explain_file, or fewer rows"
+        )
+        values = engine.xp.zeros(shape, self.settings.dtype)
+        errors = engine.xp.zeros(shape, self.settings.dtype) if with_errors else None
+        base = engine.xp.zeros((n_rows, engine.n_outputs)) if own_base else self._base(engine)
+        with progress_bar(n_rows, self.settings.progress) as advance:
+            for subgame in subgames(game, self._link, own_base, numbers_per_row * engine.n_outputs):
+                if own_base:
+                    base[subgame.rows] = subgame.ends()[0]
+                if len(subgame.players):
+                    found, cells = estimate(subgame), np.ix_(subgame.rows, *(subgame.players,) * order)
+                    values[cells] = found.values
+                    if errors is not None and found.error_std is not None:
+                        errors[cells] = found.error_std
+                    for name, array in (diagnostics or {}).items():
+                        array[subgame.rows] = found.diagnostics[name]
+                advance(len(subgame.rows))
+        return game.explanation(values, base, method, errors, diagnostics)

@@ -1,0 +1,128 @@
+"""KernelSHAP: Shapley values of any model, by a weighted regression on sampled coalitions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpushap.coalitions.backend import beside, module_of, serial_blas, tile_bytes
+from gpushap.coalitions.designs import count_pairs, draw_design
+from gpushap.coalitions.enumeration import all_worths, shapley_values
+from gpushap.coalitions.regression import identifying_seed, shared_factors, solve
+from gpushap.coalitions.sparsity import Penalty, read_penalty, solve_sparse
+from gpushap.coalitions.subgame import Subgame, random_stream
+from gpushap.explainers.sampled import Budget, Estimator, SampledExplainer
+from gpushap.explanation import Explanation
+from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu.threads import in_threads, row_slices
+from gpushap_kernels.cuda import runtime
+
+_SPARE_PAIRS = 8  # beyond one for each player, so that there are residuals to take errors from
+
+
+class KernelExplainer(SampledExplainer):
+    """Estimates each row's values from `nsamples` coalitions, and is exact if that covers them all.
+
+    "auto" is 2 × players + 2048. With `tolerance`, a row is sampled until each of its standard errors is at
+    most that, or the budget ends. `l1_reg` asks for a sparse explanation: "num_features(k)", "aic", "bic" or a
+    lasso's alpha. The other options are those of `ExactExplainer`, and `seed`.
+    """
+
+    _method = "kernel"
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        feature_names: Sequence[str] | None = None,
+        link: str = "identity",
+        *,
+        l1_reg: Any = False,
+        **options: Any,
+    ) -> None:
+        self._penalty = read_penalty(l1_reg)
+        super().__init__(model, data, feature_names, link, **options)
+
+    def shap_values(
+        self, X: Any, nsamples: Budget | None = None, l1_reg: Any = None, *, tolerance: float | None = None
+    ) -> AnyArray:
+        """(rows, features), with a last axis if there are several outputs."""
+        return self(X, nsamples=nsamples, l1_reg=l1_reg, tolerance=tolerance).values
+
+    def __call__(
+        self,
+        X: Any,
+        *,
+        nsamples: Budget | None = None,
+        l1_reg: Any = None,
+        tolerance: float | None = None,
+        first_row: int = 0,
+    ) -> Explanation:
+        """`nsamples`, `l1_reg` and `tolerance` replace those that the explainer was made with."""
+        penalty = self._penalty if l1_reg is None else read_penalty(l1_reg)
+        return self._sample(X, nsamples, tolerance, first_row, penalty=penalty)
+
+    def _estimator(self, n_players: int, **options: Any) -> Estimator:
+        return _PairedRegression(n_players, self._seed, options["penalty"])
+
+
+class _PairedRegression:
+    """A draw is a coalition with its complement.
+
+    All rows share one design and its factorisation. Each block of rows seats the players in it anew, so that
+    the blocks' errors average out in a global summary.
+    """
+
+    cost = 2
+
+    def __init__(self, n_players: int, seed: int, penalty: Penalty | None) -> None:
+        self._n_players, self._seed, self._penalty = n_players, seed, penalty
+        self.most, self.usual = count_pairs(n_players), n_players + 1024
+        self.fewest = min(n_players + _SPARE_PAIRS, self.most)
+
+    def observe(self, subgame: Subgame, stages: tuple[int, ...], total: AnyArray) -> AnyArray:
+        if self._enumerates(stages):
+            return all_worths(subgame)
+        done = stages[-2] if len(stages) > 1 else 0
+        members = draw_design(*self._key(stages)).members[done:, self._seats(subgame)]
+        worth = subgame.worth(np.concatenate([members, ~members]))
+        return (worth[:, : len(members)] - worth[:, len(members) :]) / 2
+
+    def estimate(
+        self, subgame: Subgame, stages: tuple[int, ...], observed: AnyArray, total: AnyArray
+    ) -> tuple[AnyArray, AnyArray]:
+        with serial_blas():
+            if self._enumerates(stages):
+                values = shapley_values(observed)
+                return values, module_of(values).zeros_like(values)
+            if self._penalty is None:
+                found = self._solve(stages, observed, total, subgame.game.engine.settings.threads)
+            else:
+                design = draw_design(*self._key(stages))
+                found = solve_sparse(design, runtime.to_host(observed), runtime.to_host(total), self._penalty)
+        values, errors = (beside(total, array)[:, self._seats(subgame)] for array in found)
+        return values, errors
+
+    def _solve(
+        self, stages: tuple[int, ...], observed: AnyArray, total: AnyArray, threads: int
+    ) -> tuple[AnyArray, AnyArray]:
+        factors, on_device = shared_factors(*self._key(stages)).beside(total), runtime.is_device_array(total)
+        threads = 1 if on_device else threads
+        together = -(-len(total) // threads)
+        if factors.n_leaders:  # each row then has matrices of its own
+            together = tile_bytes(True) // factors.terms.nbytes // 4 if on_device else 1
+        parts = row_slices(len(total), max(together, 1))
+        values, errors = zip(
+            *in_threads(lambda rows: solve(factors, observed[rows], total[rows]), parts, threads), strict=True
+        )
+        return module_of(total).concatenate(values), module_of(total).concatenate(errors)
+
+    def _enumerates(self, stages: tuple[int, ...]) -> bool:
+        return stages == (self.most,) and (self._penalty is None or self._n_players == 1)
+
+    def _key(self, stages: tuple[int, ...]) -> tuple[int, tuple[int, ...], int]:
+        return self._n_players, stages, identifying_seed(self._n_players, stages[0], self._seed)
+
+    def _seats(self, subgame: Subgame) -> Array:
+        """Each player's column in the design."""
+        return random_stream(self._seed, subgame.block).permutation(self._n_players)

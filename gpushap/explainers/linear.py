@@ -1,0 +1,74 @@
+"""Exact Shapley values for linear models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpushap.coalitions.backend import tile_bytes
+from gpushap.coalitions.engine import Engine
+from gpushap.explainers.base import expected_value
+from gpushap.explanation import Explanation
+from gpushap.models.linear import import_linear
+from gpushap.players import Groups
+from gpushap.progress import progress_bar
+from gpushap.settings import require_memory, resolve_settings
+from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu.threads import row_slices
+
+
+class LinearExplainer:
+    """coefficient × (value − the background's mean), on the scale of the margin: log-odds for a classifier.
+
+    `model` is a linear model of scikit-learn, or a pair (coefficients, intercept).
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        feature_names: Sequence[str] | None = None,
+        *,
+        device: str = "auto",
+        precision: str = "float32",
+        n_jobs: int | None = None,
+        groups: Groups | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.settings = resolve_settings(device, precision, n_jobs, progress)
+        slopes = import_linear(model).weights[0]
+        self._engine = engine = Engine(model, data, self.settings, feature_names=feature_names, groups=groups)
+        self._slopes = slopes[engine.order]  # (columns, outputs)
+        # Measured from one row, a constant column's mean is exact.
+        origin = engine.background[0].astype(np.float64)
+        self._mean = origin + np.einsum("r,rc->c", engine.weights, engine.background - origin)
+
+    @property
+    def expected_value(self) -> float | Array:
+        return expected_value(self._engine.base)
+
+    def shap_values(self, X: Any) -> AnyArray:
+        """(rows, features), with a last axis if there are several outputs."""
+        return self(X).values
+
+    def __call__(self, X: Any, *, first_row: int = 0) -> Explanation:
+        engine, game = self._engine, self._engine.game(X, first_row)
+        shape = (len(game.rows), len(engine.players.names), engine.n_outputs)
+        require_memory(shape, self.settings.dtype, "use gpushap.explain_file, or fewer rows")
+        values = engine.xp.empty(shape, self.settings.dtype)
+        mean, slopes, of_column = (
+            engine.place(self._mean),
+            engine.place(self._slopes),
+            engine.players.of_column,
+        )
+        _, leaders = np.unique(of_column, return_index=True)
+        followers = np.setdiff1d(np.arange(len(of_column)), leaders).tolist()
+        size = max(tile_bytes(self.settings.device == "cuda") // self._slopes.nbytes, 1)
+        with progress_bar(shape[0], self.settings.progress) as advance:
+            for rows in row_slices(shape[0], size):
+                terms = (game.rows[rows] - mean)[:, :, None] * slopes
+                for column in followers:
+                    terms[:, int(leaders[of_column[column]])] += terms[:, column]
+                values[rows] = terms[:, leaders] if followers else terms
+                advance(rows.stop - rows.start)
+        return game.explanation(values, engine.base, "linear")

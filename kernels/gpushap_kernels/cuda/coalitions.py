@@ -1,0 +1,43 @@
+"""`cpu.coalitions` on the device."""
+
+import numpy as np
+
+from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu.threads import row_slices
+from gpushap_kernels.cuda import runtime
+from gpushap_kernels.cuda.routing import Router
+from gpushap_kernels.plans.coalitions import LinkedForest
+
+_THREADS = 128
+_WALKS_PER_LAUNCH = 2**31  # keeps a launch short of a display's watchdog, and Ctrl-C prompt
+
+
+def uploaded(forest: LinkedForest) -> LinkedForest:
+    arrays = {name: part for name, part in forest._asdict().items() if isinstance(part, np.ndarray)}
+    return forest._replace(**{name: runtime.to_device(part) for name, part in arrays.items()})  # type: ignore[arg-type]
+
+
+def worth(
+    forest: LinkedForest,
+    router: Router,
+    rows: AnyArray,
+    coalitions: Array,
+    player_of_column: Array,
+    background: AnyArray,
+    weights: AnyArray,
+) -> AnyArray:
+    """`forest` is uploaded, and `player_of_column` has an entry for each column of the routing."""
+    xp, count, n_outputs = runtime.xp(), coalitions.shape[1], len(forest.intercept)
+    cells = len(rows) * count
+    sums, totals = xp.empty((n_outputs, cells), np.float64), xp.zeros((n_outputs, cells), np.float64)
+    members = runtime.to_device(coalitions.transpose(0, 2, 1))
+    arguments = (
+        *(forest.nodes, forest.sets, forest.value, forest.value.shape[1], forest.roots, len(forest.roots)),
+        *(forest.intercept, n_outputs, forest.link, np.float64(forest.scale)),
+        *(router.encode(rows), len(rows), router.encode(background), weights, len(background)),
+        *(runtime.to_device(player_of_column, np.int32), members, *members.shape),
+    )
+    launch = runtime.Kernel("coalitions.cu", "worth")
+    for donors in row_slices(len(background), _WALKS_PER_LAUNCH // (cells * len(forest.roots) + 1) + 1):
+        launch(runtime.blocks(cells, _THREADS), _THREADS, *arguments, donors.start, donors.stop, sums, totals)
+    return totals.T.reshape(len(rows), count, n_outputs)
