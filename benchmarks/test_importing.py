@@ -1,8 +1,5 @@
 """Importing a model, with its check at load, counts in every ratio to a peer."""
 
-import statistics
-import timeit
-
 import catboost
 import lightgbm
 import numpy as np
@@ -19,11 +16,9 @@ MODELS = {
 
 
 @pytest.mark.parametrize("library", MODELS)
-def test_100_trees_import_within_30_ms(library):
+def test_import(library, timed, record):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 14))
     model = MODELS[library].fit(X, X[:, 0] * X[:, 1] + rng.normal(size=len(X)))
-    nodes = len(import_forest(model).trees.left)
-    seconds = statistics.median(timeit.repeat(lambda: import_forest(model), number=1, repeat=9))
-    print(f"\n{library}: {nodes:,} nodes imported and checked in {1000 * seconds:.1f} ms")
-    assert seconds < 0.03
+    _, seconds = timed(lambda: import_forest(model))
+    record.figure(f"Importing and checking 100 trees of {library}", 1000 * seconds, "ms", at_most=30)
