@@ -33,6 +33,8 @@ def _input_columns(layout: Layout) -> list[str]:
 
 
 def _dense_inputs(frame: pd.DataFrame) -> pa.Table:
+    if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in frame.dtypes):
+        return pa.table({name: pa.array(column.to_numpy()) for name, column in frame.items()})  # no copy
     unusual = {
         name: _storable(frame[name])
         for name, kind in frame.dtypes.items()
