@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 
 from gpushap.coalitions.backend import beside, module_of, serial_blas, tile_bytes
-from gpushap.coalitions.designs import count_pairs, draw_design
+from gpushap.coalitions.conditional import GaussianImputer
+from gpushap.coalitions.designs import count_pairs
+from gpushap.coalitions.engine import Game
 from gpushap.coalitions.enumeration import all_worths, shapley_values
-from gpushap.coalitions.regression import identifying_seed, shared_factors, solve
+from gpushap.coalitions.intervals import Features
+from gpushap.coalitions.regression import Regressions, solve
 from gpushap.coalitions.sparsity import Penalty, read_penalty, solve_sparse
 from gpushap.coalitions.subgame import Subgame, random_stream
+from gpushap.errors import InputError
 from gpushap.explainers.sampled import Budget, Estimator, SampledExplainer
 from gpushap.explanation import Explanation
+from gpushap.settings import require_choice
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.cuda import runtime
@@ -24,8 +29,11 @@ class KernelExplainer(SampledExplainer):
     """Estimates each row's values from `nsamples` coalitions, and is exact if that covers them all.
 
     "auto" is 2 × players + 2048. With `tolerance`, a row is sampled until each of its standard errors is at
-    most that, or the budget ends. `l1_reg` asks for a sparse explanation: "num_features(k)", "aic", "bic" or a
-    lasso's alpha. The other options are those of `ExactExplainer`, and `seed`.
+    most that, or the budget ends. `l1_reg` asks for a sparse explanation: "num_features(k)", "aic", "bic"
+    or a lasso's alpha. The other options are those of `ExactExplainer`, and `seed`.
+
+    With `feature_perturbation="conditional"`, absent numeric features are drawn given the present ones, under
+    a Gaussian model of the background, from which `categorical_features` are left out.
     """
 
     _method = "kernel"
@@ -38,10 +46,22 @@ class KernelExplainer(SampledExplainer):
         link: str = "identity",
         *,
         l1_reg: Any = False,
+        feature_perturbation: str = "interventional",
+        categorical_features: Features | None = None,
         **options: Any,
     ) -> None:
         self._penalty = read_penalty(l1_reg)
+        require_choice(
+            "feature_perturbation", feature_perturbation, ("auto", "interventional", "conditional")
+        )
         super().__init__(model, data, feature_names, link, **options)
+        if feature_perturbation == "conditional":
+            if self._engine is None:
+                raise InputError('feature_perturbation="conditional" needs a table as the background')
+            self._imputer = GaussianImputer(self._engine, categorical_features)
+        elif categorical_features is not None:
+            raise InputError('categorical_features applies only with feature_perturbation="conditional"')
+        self._regressions = Regressions(self._seed)
 
     def shap_values(
         self, X: Any, nsamples: Budget | None = None, l1_reg: Any = None, *, tolerance: float | None = None
@@ -62,8 +82,14 @@ class KernelExplainer(SampledExplainer):
         penalty = self._penalty if l1_reg is None else read_penalty(l1_reg)
         return self._sample(X, nsamples, tolerance, first_row, penalty=penalty)
 
+    def _game(self, X: Any, first_row: int) -> Game:
+        game = super()._game(X, first_row)
+        if isinstance(game.imputer, GaussianImputer):
+            game.imputer.check(game)
+        return game
+
     def _estimator(self, n_players: int, **options: Any) -> Estimator:
-        return _PairedRegression(n_players, self._seed, options["penalty"])
+        return _PairedRegression(n_players, self._regressions, options["penalty"])
 
 
 class _PairedRegression:
@@ -75,8 +101,8 @@ class _PairedRegression:
 
     cost = 2
 
-    def __init__(self, n_players: int, seed: int, penalty: Penalty | None) -> None:
-        self._n_players, self._seed, self._penalty = n_players, seed, penalty
+    def __init__(self, n_players: int, regressions: Regressions, penalty: Penalty | None) -> None:
+        self._n_players, self._regressions, self._penalty = n_players, regressions, penalty
         self.most, self.usual = count_pairs(n_players), n_players + 1024
         self.fewest = min(n_players + _SPARE_PAIRS, self.most)
 
@@ -84,7 +110,7 @@ class _PairedRegression:
         if self._enumerates(stages):
             return all_worths(subgame)
         done = stages[-2] if len(stages) > 1 else 0
-        members = draw_design(*self._key(stages)).members[done:, self._seats(subgame)]
+        members = self._regressions.design(self._n_players, stages).members[done:, self._seats(subgame)]
         worth = subgame.worth(np.concatenate([members, ~members]))
         return (worth[:, : len(members)] - worth[:, len(members) :]) / 2
 
@@ -98,7 +124,7 @@ class _PairedRegression:
             if self._penalty is None:
                 found = self._solve(stages, observed, total, subgame.game.engine.settings.threads)
             else:
-                design = draw_design(*self._key(stages))
+                design = self._regressions.design(self._n_players, stages)
                 found = solve_sparse(design, runtime.to_host(observed), runtime.to_host(total), self._penalty)
         values, errors = (beside(total, array)[:, self._seats(subgame)] for array in found)
         return values, errors
@@ -106,11 +132,13 @@ class _PairedRegression:
     def _solve(
         self, stages: tuple[int, ...], observed: AnyArray, total: AnyArray, threads: int
     ) -> tuple[AnyArray, AnyArray]:
-        factors, on_device = shared_factors(*self._key(stages)).beside(total), runtime.is_device_array(total)
+        on_device = runtime.is_device_array(total)
+        gpu = runtime.current_device() if on_device else None
+        factors = self._regressions.factors(self._n_players, stages, gpu)
         threads = 1 if on_device else threads
         together = -(-len(total) // threads)
         if factors.n_leaders:  # each row then has matrices of its own
-            together = tile_bytes(True) // factors.terms.nbytes // 4 if on_device else 1
+            together = tile_bytes(True) // factors.terms.nbytes if on_device else 1
         parts = row_slices(len(total), max(together, 1))
         values, errors = zip(
             *in_threads(lambda rows: solve(factors, observed[rows], total[rows]), parts, threads), strict=True
@@ -120,9 +148,6 @@ class _PairedRegression:
     def _enumerates(self, stages: tuple[int, ...]) -> bool:
         return stages == (self.most,) and (self._penalty is None or self._n_players == 1)
 
-    def _key(self, stages: tuple[int, ...]) -> tuple[int, tuple[int, ...], int]:
-        return self._n_players, stages, identifying_seed(self._n_players, stages[0], self._seed)
-
     def _seats(self, subgame: Subgame) -> Array:
         """Each player's column in the design."""
-        return random_stream(self._seed, subgame.block).permutation(self._n_players)
+        return random_stream(self._regressions.seed, subgame.block).permutation(self._n_players)

@@ -11,18 +11,22 @@ from gpushap.plots.bars import bar
 from gpushap.plots.cascade import waterfall
 from gpushap.plots.dots import dependence
 from gpushap.plots.forces import force
+from gpushap.plots.local import anchor, break_down, lime
 from gpushap.plots.matrices import interaction_heatmap, relations
 from gpushap.plots.overlay import image
 from gpushap.plots.stacked import stacked_force
 from gpushap.plots.swarm import beeswarm
 
 __all__ = [
+    "anchor",
     "bar",
     "beeswarm",
+    "break_down",
     "dependence",
     "force",
     "image",
     "interaction_heatmap",
+    "lime",
     "relations",
     "stacked_force",
     "waterfall",
