@@ -80,8 +80,8 @@ def _head_of_object(inner: Forest | Network, model: Any, model_output: str) -> H
         return Head()
     if inner.link is None:
         raise InputError(
-            f'model_output="{model_output}" cannot be used, because gpushap does not know how this model turns '
-            "its raw output into a prediction: pass its predict or predict_proba method as the model"
+            f'model_output="{model_output}" cannot be used, because gpushap does not know how this '
+            "model turns its raw output into a prediction: pass its predict or predict_proba as the model"
         )
     if model_output == "probability" and inner.classes is None and inner.link.function != "logistic":
         raise InputError('model_output="probability" needs a classifier')
@@ -100,13 +100,11 @@ def _head_of_method(inner: Forest | Network, owner: Any, name: str) -> Head | No
         return None if several_targets or inner.classes is None else Head(inner.link, _is_binary(inner))
     if is_booster:
         return Head(inner.link)
-    if inner.classes is not None or (hasattr(owner, "classes_") and library_of(type(owner)) != "catboost"):
-        return None
     base = sys.modules.get("sklearn.base")
     is_regressor = type(owner).__name__.endswith("Regressor") or (
         base and isinstance(owner, base.RegressorMixin)
     )
-    return Head(inner.link) if is_regressor else None
+    return Head(inner.link) if is_regressor and inner.classes is None else None
 
 
 def _is_binary(inner: Forest | Network) -> bool:

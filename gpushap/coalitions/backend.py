@@ -51,7 +51,7 @@ def _controller() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keeps BLAS to the calling thread. Its own threads would fight ours, and their number changes its bits."""
+    """Keeps BLAS to the calling thread: its threads would fight ours, and their number changes its bits."""
     with _LOCK:
         _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
     try:

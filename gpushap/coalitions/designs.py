@@ -5,14 +5,12 @@ the sizes, without replacement, and a size with few enough pairs is enumerated (
 SHAP, arXiv 2410.01917).
 """
 
-import functools
 import itertools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpushap.coalitions.subgame import random_stream
 from gpushap_kernels.arrays import Array
 
 _COUNTLESS = 2**62
@@ -29,16 +27,12 @@ def count_pairs(n_players: int) -> int:
     return int(2 ** (n_players - 1) - 1)
 
 
-@functools.lru_cache(maxsize=16)
-def draw_design(n_players: int, stages: tuple[int, ...], seed: int) -> Design:
-    """A design of `stages[-1]` pairs, which starts with the design of the earlier stages."""
-    known = (
-        draw_design(n_players, stages[:-1], seed).members if stages[:-1] else np.zeros((0, n_players), bool)
-    )
+def draw_design(known: Array, n_pairs: int, rng: np.random.Generator) -> Design:
+    """A design that starts with the `known` members (pairs, players): none, or those of a smaller design."""
+    n_players = known.shape[1]
     sizes = np.arange(1, n_players // 2 + 1)
     totals = np.array([_pairs_of_size(n_players, size) for size in sizes.tolist()])
-    counts, known_sizes = _spread(stages[-1], totals), known.sum(axis=1)
-    rng = random_stream(seed, n_players, len(stages))
+    counts, known_sizes = _spread(n_pairs, totals), known.sum(axis=1)
     added = [
         _draw_more(known[known_sizes == size], size, count, total, rng)
         for size, count, total in zip(sizes.tolist(), counts.tolist(), totals.tolist(), strict=True)
@@ -47,6 +41,12 @@ def draw_design(n_players: int, stages: tuple[int, ...], seed: int) -> Design:
     place = members.sum(axis=1) - 1
     mass = np.where(2 * sizes == n_players, 1, 2) / (sizes * (n_players - sizes))
     return Design(members, mass[place] / counts[place] / mass.sum(), 1 - counts[place] / totals[place])
+
+
+def identifies(design: Design) -> bool:
+    """Only a design with few pairs for each player is ever so unlucky that it cannot tell two apart."""
+    centred = design.members - design.members.mean(axis=1, keepdims=True)
+    return bool(np.linalg.eigvalsh(centred.T @ centred + 1)[0] > 1e-6)
 
 
 def _pairs_of_size(n_players: int, size: int) -> int:

@@ -152,7 +152,7 @@ class Game:
     def worth(self, coalitions: AnyArray, rows: slice | Array = slice(None)) -> AnyArray:
         """Each coalition's mean output for each of those rows: float64 (rows, coalitions, outputs).
 
-        `coalitions` holds booleans (coalitions, players), or (rows, coalitions, players) to give each row its own.
+        `coalitions` is bool (coalitions, players), or (rows, coalitions, players) if each row has its own.
         """
         engine, members = self.engine, placed(coalitions, False, bool)
         members = members[None] if members.ndim == 2 else members
@@ -213,11 +213,11 @@ class Game:
         error_std: AnyArray | None = None,
         diagnostics: Mapping[str, AnyArray] | None = None,
     ) -> Explanation:
-        """From values (rows, players[, players], outputs), in the order and on the side of the rows passed."""
+        """From values (rows, players[, players], outputs), in the order and on the side of `X`."""
         engine, table = self.engine, self.table
         column = np.argsort(engine.order)[table.order]
         player = engine.players.of_column[column]
-        listed = pd.unique(player)
+        listed = np.arange(len(engine.players.names)) if _is_sorted(column) else pd.unique(player)
         names = tuple(engine.players.names[each] for each in listed)
         if engine.players.names == numbered(len(table.names)):
             names = table.names  # only the rows have names

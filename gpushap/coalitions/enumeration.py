@@ -20,14 +20,14 @@ def all_worths(subgame: Subgame) -> AnyArray:
 
 
 def shapley_values(worth: AnyArray) -> AnyArray:
-    """(rows, players, outputs). Differences come first, so a player who changes nothing gets exactly 0."""
+    """(rows, players, outputs). Differences come first, so an idle player gets exactly 0."""
     count = worth.shape[1].bit_length() - 1
     weights = beside(worth, _weights(count - 1))
     return module_of(worth).concatenate([weights @ _gains(worth, j) for j in range(count)], axis=1)
 
 
 def interaction_values(worth: AnyArray) -> AnyArray:
-    """(rows, players, players, outputs). A pair's interaction is split in two, and lines sum to the values."""
+    """(rows, players, players, outputs). Each pair is split in two, and lines sum to the values."""
     values = shapley_values(worth)
     n_rows, count, n_outputs = values.shape
     matrix = module_of(worth).zeros((n_rows, count, count, n_outputs))

@@ -3,12 +3,12 @@
 import abc
 import copy
 from collections.abc import Hashable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpushap.coalitions.backend import beside, mixing_for, module_of, placed, tile_bytes
-from gpushap.errors import ModelError
+from gpushap.errors import DeviceError, ModelError
 from gpushap.settings import Settings
 from gpushap.tables.schema import Schema
 from gpushap.tables.table import Table
@@ -30,20 +30,34 @@ class SampleError(ModelError):
         return f"on sample {self.sample:,}, the model {self.problem}"
 
 
+class Cell(NamedTuple):
+    """One row with one coalition, as the arguments of `mix`."""
+
+    row: AnyArray
+    coalition: Array
+    player_of_column: Array
+    background: AnyArray
+
+    def samples(self) -> Array:
+        present = self.coalition[0][:, self.player_of_column]
+        return np.where(present, runtime.to_host(self.row), runtime.to_host(self.background))
+
+
 class Evaluator(abc.ABC):
     """A model on float matrices whose columns are in its own order. Outputs are float64, with a last axis."""
 
     schema: Schema
     output_names: tuple[str, ...] | None = None
     classes: tuple[Hashable, ...] | None = None
+    _is_checked = False
 
     def __init__(self, settings: Settings, batch_size: int | None) -> None:
         self.settings, self.batch_size = settings, batch_size
         self.on_device = settings.device == "cuda"  # where the model takes its samples
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy or a pickle may run on another GPU, so it uploads the model anew."""
-        return {name: value for name, value in vars(self).items() if name != "_uploaded"}
+        """A copy or a pickle may run on another GPU, so it uploads the model and is checked anew."""
+        return {name: value for name, value in vars(self).items() if name not in ("_uploaded", "_is_checked")}
 
     @property
     def labels(self) -> Mapping[int, tuple[Hashable, ...]]:
@@ -88,6 +102,34 @@ class Evaluator(abc.ABC):
         `coalitions` is a host array (1 or rows, coalitions, players). A `SampleError` counts samples in
         the order (row, coalition, background row).
         """
+        means = self._worth(rows, coalitions, player_of_column, background, weights)
+        if self.on_device and not self._is_checked:
+            middle = coalitions.shape[1] // 2
+            cell = Cell(rows[-1:], coalitions[-1:, middle : middle + 1], player_of_column, background)
+            if not self._agrees_with_host(cell, weights, means[-1], middle):
+                raise DeviceError(
+                    "the GPU's result differs from the CPU's on a trial coalition. Use device=\"cpu\", "
+                    "and please report this with the GPU's name"
+                )
+            self._is_checked = True
+        return means
+
+    def _agrees_with_host(self, cell: Cell, weights: AnyArray, means: AnyArray, place: int) -> bool:
+        """`means` is (coalitions, outputs) for the cell's row, and `place` is the cell's among them."""
+        twin, found = copy.copy(self), runtime.to_host(means)
+        twin.on_device = False
+        outputs = twin.predict(cell.samples())
+        error = np.abs(runtime.to_host(weights) @ outputs - found[place]).max()
+        return bool(error <= 1e-3 * max(np.abs(outputs).max(), np.abs(found).max()) + 1e-6)
+
+    def _worth(
+        self,
+        rows: AnyArray,
+        coalitions: Array,
+        player_of_column: Array,
+        background: AnyArray,
+        weights: AnyArray,
+    ) -> AnyArray:
         cells, totals = len(rows) * coalitions.shape[1], None
         parts = [placed(part, self.on_device) for part in (rows, coalitions, player_of_column, background)]
         weights, kernels = placed(weights, self.on_device), mixing_for(parts[0])

@@ -47,7 +47,7 @@ class ForestEvaluator(Evaluator):
         with np.errstate(over="ignore"):
             return self.head.completed(self.head.link(raw, module_of(raw)))
 
-    def worth(
+    def _worth(
         self,
         rows: AnyArray,
         coalitions: Array,

@@ -74,7 +74,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Format:
-    kind: str  # "array", "objects", "sparse", "pandas", "polars" or "arrow"
+    kind: str  # "array", "objects", "integers" (huge ones), "sparse", "pandas", "polars" or "arrow"
     schema: Schema
     columns: tuple[Column, ...]  # in the model's order; just one for a numeric matrix
     header: pd.Index | None = None
@@ -87,6 +87,8 @@ class Format:
     def read(self, table: Table) -> tuple["Format", AnyArray]:
         if self.kind in ("array", "sparse"):
             frame = isinstance(table.inputs, pd.DataFrame)
+            if isinstance(table.inputs, np.ndarray) and _is_too_large(table.inputs):
+                raise InputError("the data holds integers beyond 2**53, but the background does not")
             kinds = set(table.inputs.dtypes) if frame else {table.inputs.dtype}
             plain = (
                 kind if isinstance(kind, np.dtype) and kind.kind in "fiub" else np.float64 for kind in kinds
@@ -115,8 +117,8 @@ class Format:
         else:
             written = {j: column.written(samples[:, j]) for j, column in enumerate(self.columns)}
             frame = pd.DataFrame(written, copy=False)
-        if self.kind == "objects":
-            return frame.to_numpy(object)
+        if self.kind in ("objects", "integers"):
+            return frame.to_numpy(self.columns[0].dtype if self.kind == "integers" else object)
         frame.columns = self.header
         if self.kind == "polars":
             return sys.modules["polars"].from_pandas(frame)
@@ -141,7 +143,9 @@ def find_format(data: Any, model_names: tuple[str, ...] | None) -> Format:
     if model_names is not None:
         return Format("pandas", Schema(count, model_names, categories=coded), columns, pd.Index(model_names))
     if not is_frame:
-        return Format("objects", Schema(count, categories=coded), columns)
+        return Format(
+            "integers" if inputs.dtype.kind in "iu" else "objects", Schema(count, categories=coded), columns
+        )
     kind = {"polars": "polars", "pyarrow": "arrow"}.get(type(data).__module__.partition(".")[0], "pandas")
     return Format(kind, Schema(count, table.names, categories=coded), columns, frame.columns)
 
@@ -189,7 +193,7 @@ def _is_too_large(cells: Any) -> bool:
     return bool((cells > _EXACT_INTEGERS).any() or (cells < -_EXACT_INTEGERS).any())
 
 
-def _key(cell: Any) -> Hashable:
+def _key(cell: Any) -> tuple[type, Any]:
     """Keeps 1 and True apart, and None and NaN, since a model may; and makes every NaN the same."""
     return type(cell), "nan" if isinstance(cell, float) and cell != cell else cell
 

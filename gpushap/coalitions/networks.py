@@ -55,7 +55,7 @@ class NetworkEvaluator(Evaluator):
             parts = list(in_threads(outputs, row_slices(len(samples), size), self._threads))
         return self.head.completed(xp.concatenate(parts))
 
-    def worth(
+    def _worth(
         self,
         rows: AnyArray,
         coalitions: Array,

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from gpushap.coalitions.backend import placed
-from gpushap.coalitions.evaluator import Evaluator, SampleError
+from gpushap.coalitions.evaluator import Cell, Evaluator, SampleError
 from gpushap.coalitions.formats import find_format
 from gpushap.errors import ModelError
+from gpushap.models.outputs import column_names
 from gpushap.settings import Settings
 from gpushap.tables.table import Table
 from gpushap_kernels.arrays import AnyArray
-from gpushap_kernels.cuda import runtime
+from gpushap_kernels.cuda import mixing, runtime
 
 
 class OpaqueEvaluator(Evaluator):
@@ -31,8 +32,7 @@ class OpaqueEvaluator(Evaluator):
     ) -> None:
         """`owner` is what `function` belongs to. `sample_shape` is that of an image, which a row flattens."""
         super().__init__(settings, batch_size)
-        names = getattr(owner, "feature_names_in_", None)
-        self._format = find_format(data, None if names is None else tuple(map(str, names)))
+        self._format = find_format(data, column_names(owner, data))
         self.schema, self.on_device = self._format.schema, runtime.is_device_array(data)
         self._function, self._sample_shape, self._n_outputs = function, sample_shape, 0
         torch = sys.modules.get("torch")
@@ -62,6 +62,11 @@ class OpaqueEvaluator(Evaluator):
             sample, cause = self._culprit(samples, error)
             raise SampleError(sample, f"raised {type(cause).__name__}: {cause}") from cause
         return placed(self._as_outputs(returned, len(samples)), self.on_device, np.float64)
+
+    def _agrees_with_host(self, cell: Cell, weights: AnyArray, means: AnyArray, place: int) -> bool:
+        """The model runs only on the GPU, so the samples are compared."""
+        mixed = mixing.mix(*cell, slice(0, len(weights)))
+        return np.array_equal(runtime.to_host(mixed), cell.samples(), equal_nan=True)
 
     def _ask(self, samples: AnyArray) -> Any:
         table = self._format.written(samples)

@@ -13,19 +13,21 @@ the total. A triple's term has no Shapley value of its own: it only soaks up wha
 import functools
 import itertools
 import math
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpushap.coalitions.backend import beside, module_of
-from gpushap.coalitions.designs import Design, count_pairs, draw_design
+from gpushap.coalitions.backend import module_of
+from gpushap.coalitions.designs import Design, count_pairs, draw_design, identifies
+from gpushap.coalitions.subgame import random_stream
 from gpushap.coalitions.uncertainty import observation_variance, small_sample_factor
 from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cuda import runtime
 
 _RIDGE = 1e-9  # on triples, in case a small design cannot tell some apart
 _MOST_ENTRIES = 2**23  # pairs × terms, for all triples
 _MOST_LEADERS = 10
+_KEPT = 16  # designs
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,41 +42,54 @@ class Factors:
     leverage: AnyArray  # (pairs, 1)
     n_leaders: int  # each row adds the triples among this many of its own strongest players
 
-    def beside(self, other: AnyArray) -> "Factors":
-        parts = (getattr(self, part.name) for part in fields(self))
-        return Factors(*(part if isinstance(part, int) else beside(other, part) for part in parts))  # type: ignore[arg-type]
+    def uploaded(self) -> "Factors":
+        arrays = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return replace(self, **{name: runtime.to_device(part) for name, part in arrays.items()})
 
 
-@functools.lru_cache(maxsize=16)
-def identifying_seed(n_players: int, n_pairs: int, seed: int) -> int:
-    """The seed itself, unless its design is so small and unlucky that it cannot tell two players apart."""
-    while n_pairs < 8 * n_players:
-        members = draw_design(n_players, (n_pairs,), seed).members
-        centred = members - members.mean(axis=1, keepdims=True)
-        if np.linalg.eigvalsh(centred.T @ centred + 1)[0] > 1e-6:
-            break
-        seed += 2**64
-    return seed
+class Regressions:
+    """One seed's designs and their factors, of which it keeps the latest. A pickle holds only the seed.
+
+    `stages` are running counts of pairs, and each stage's design starts with that of the stage before.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.design = functools.lru_cache(_KEPT)(self._design)
+        self.factors = functools.lru_cache(_KEPT)(self._factors)
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Regressions, (self.seed,)
+
+    def _design(self, n_players: int, stages: tuple[int, ...]) -> Design:
+        rng = random_stream(self.seed, n_players, len(stages))
+        if len(stages) > 1:
+            return draw_design(self.design(n_players, stages[:-1]).members, stages[-1], rng)
+        draws = (draw_design(np.zeros((0, n_players), bool), stages[0], rng) for _ in itertools.count())
+        return next(filter(identifies, draws))
+
+    def _factors(self, n_players: int, stages: tuple[int, ...], gpu: int | None) -> Factors:
+        factors = _with_affordable_triples(self.design(n_players, stages))
+        return factors if gpu is None else factors.uploaded()
 
 
-@functools.lru_cache(maxsize=8)
-def shared_factors(n_players: int, stages: tuple[int, ...], seed: int) -> Factors:
-    design, n_pairs = draw_design(n_players, stages, seed), stages[-1]
+def _with_affordable_triples(design: Design) -> Factors:
+    n_pairs, n_players = design.members.shape
     n_terms = n_players + math.comb(n_players, 3)
     if n_pairs == count_pairs(n_players):
-        return factorise(design)
+        return _factorise(design)
     if n_terms <= 0.7 * n_pairs and n_terms * n_pairs <= _MOST_ENTRIES:
-        return factorise(design, all_triples=True)
-    # The more players there are, the less of the noise a few triples explain, and the fewer are worth fitting.
+        return _factorise(design, all_triples=True)
+    # The more players there are, the less noise a few triples explain, and the fewer are worth fitting.
     affordable = [
         count
         for count in range(3, min(_MOST_LEADERS, n_players) + 1)
         if math.comb(count, 3) <= (n_pairs - n_players) * min(count / n_players, 0.3)
     ]
-    return factorise(design, n_leaders=max(affordable, default=0))
+    return _factorise(design, n_leaders=max(affordable, default=0))
 
 
-def factorise(design: Design, all_triples: bool = False, n_leaders: int = 0) -> Factors:
+def _factorise(design: Design, all_triples: bool = False, n_leaders: int = 0) -> Factors:
     signs, roots = 2.0 * design.members - 1, np.sqrt(design.weights)[:, None]
     n_players = signs.shape[1]
     terms = signs - signs.mean(axis=1, keepdims=True)
@@ -129,5 +144,5 @@ def _triple_terms(signs: AnyArray, triples: Array) -> AnyArray:
     return first * second * third - (first + second + third) / 3
 
 
-def _transposed(stack: AnyArray) -> Any:
+def _transposed(stack: AnyArray) -> AnyArray:
     return stack.transpose(0, 2, 1)

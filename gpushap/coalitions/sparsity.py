@@ -35,9 +35,9 @@ def solve_sparse(design: Design, odd: Array, total: Array, penalty: Penalty) -> 
     values = np.zeros((len(odd), terms.shape[1], odd.shape[2]))
     errors = np.zeros_like(values)
     for row, k in np.ndindex(total.shape):
-        observed = roots * odd[row, :, k]
-        kept = _select(terms, observed, total[row, k], penalty)
-        values[row, kept, k], errors[row, kept, k] = _refit(terms[:, kept], observed, total[row, k], design)
+        observed, whole = roots * odd[row, :, k], float(total[row, k])
+        kept = _select(terms, observed, whole, penalty)
+        values[row, kept, k], errors[row, kept, k] = _refit(terms[:, kept], observed, whole, design)
     return values, errors
 
 
@@ -46,7 +46,7 @@ def _select(terms: Array, observed: Array, total: float, penalty: Penalty) -> Ar
         from sklearn import linear_model
     except ImportError:
         raise InputError('l1_reg needs scikit-learn: install gpushap with its "sklearn" extra') from None
-    # The constraint is folded in, and columns have a mean square of 1, so that alpha is in units of the output.
+    # The total is one more observation. Columns are scaled so that alpha is in the output's units.
     level = terms.mean(axis=1)
     x, y = terms - level[:, None], observed - level * total
     x = np.vstack([x, np.full(terms.shape[1], np.sqrt((x**2).sum(axis=0).mean() / terms.shape[1]))])

@@ -61,7 +61,8 @@ def _coordinates(column: Array, weights: Array, is_coded: bool) -> Array:
 
 def _cluster(points: Array, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """Lloyd's algorithm, from centres drawn far apart (k-means++)."""
-    centres, distance = [], np.ones(len(points))
+    centres: list[Array] = []
+    distance = np.ones(len(points))
     while len(centres) < k and (chances := weights * distance).any():
         centres.append(points[rng.choice(len(points), p=chances / chances.sum())])
         to_newest = ((points - centres[-1]) ** 2).sum(axis=1)

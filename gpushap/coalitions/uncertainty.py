@@ -15,6 +15,6 @@ def observation_variance(residual: AnyArray, leverage: AnyArray, undrawn: AnyArr
     """The middle of a regression's sandwich estimate. A size that is enumerated adds no variance.
 
     A fit hides part of each error. The usual corrections divide by 1 - leverage (HC2) or by its square (HC3).
-    On these designs the first gives intervals that are too narrow and the second too wide, so this is between.
+    On these designs the first gives intervals that are too narrow and the second too wide: this is between.
     """
     return residual**2 * undrawn / module_of(leverage).maximum(1 - leverage, 1e-6) ** 1.5

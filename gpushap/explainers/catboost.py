@@ -9,6 +9,7 @@ from gpushap.coalitions.formats import read_loosely
 from gpushap.errors import DeviceError, InputError
 from gpushap.explainers.base import make_explanation
 from gpushap.explanation import Explanation, on_host
+from gpushap.models.outputs import column_names
 from gpushap.players import find_players
 from gpushap.settings import require_choice, resolve_settings
 from gpushap.tables.names import by_position
@@ -42,8 +43,7 @@ class CatBoostExplainer:
 
     def __call__(self, X: Any, *, first_row: int = 0) -> Explanation:
         stored = tuple(self._model.feature_names_)
-        is_named = stored != tuple(map(str, range(len(stored))))
-        table = read_loosely(X, stored if is_named else None)
+        table = read_loosely(X, column_names(self._model, X))
         by_position(len(table.names), Schema(len(stored)))
         frame = pd.DataFrame(on_host(table.inputs)).iloc[:, np.argsort(table.order)].set_axis(stored, axis=1)
         found = self._ask(frame)  # (rows, features + 1, outputs), with the base value last

@@ -62,7 +62,7 @@ class CoalitionExplainer:
             self._n_players = int(engine.used_players().sum())
             if link == "logit" and not ((engine.base > 0) & (engine.base < 1)).all():
                 raise InputError(
-                    f'link="logit" needs probabilities, but the mean output on the background is {engine.base}'
+                    f'link="logit" needs probabilities, but the background\'s mean output is {engine.base}'
                 )
         self._check_options()
 

@@ -14,7 +14,7 @@ from gpushap.players import Groups
 from gpushap.progress import progress_bar
 from gpushap.settings import require_memory, resolve_settings
 from gpushap_kernels.arrays import AnyArray, Array
-from gpushap_kernels.cpu.threads import row_slices
+from gpushap_kernels.cpu.threads import in_threads, row_slices
 
 
 class LinearExplainer:
@@ -64,11 +64,16 @@ class LinearExplainer:
         _, leaders = np.unique(of_column, return_index=True)
         followers = np.setdiff1d(np.arange(len(of_column)), leaders).tolist()
         size = max(tile_bytes(self.settings.device == "cuda") // self._slopes.nbytes, 1)
+
+        def fill(rows: slice) -> int:
+            terms = (game.rows[rows] - mean)[:, :, None] * slopes
+            for column in followers:
+                terms[:, int(leaders[of_column[column]])] += terms[:, column]
+            values[rows] = terms[:, leaders] if followers else terms
+            return len(terms)
+
+        threads = self.settings.threads if self.settings.device == "cpu" else 1
         with progress_bar(shape[0], self.settings.progress) as advance:
-            for rows in row_slices(shape[0], size):
-                terms = (game.rows[rows] - mean)[:, :, None] * slopes
-                for column in followers:
-                    terms[:, int(leaders[of_column[column]])] += terms[:, column]
-                values[rows] = terms[:, leaders] if followers else terms
-                advance(rows.stop - rows.start)
+            for done in in_threads(fill, row_slices(shape[0], size), threads):
+                advance(done)
         return game.explanation(values, engine.base, "linear")

@@ -63,7 +63,7 @@ class _Walks:
     def estimate(
         self, subgame: Subgame, stages: tuple[int, ...], observed: AnyArray, total: AnyArray
     ) -> tuple[AnyArray, AnyArray]:
-        """A walk's steps sum to f(x) - f(background row), whose mean is known: so that is a control variate."""
+        """A walk's steps sum to f(x) - f(background row), whose known mean makes it a control variate."""
         xp, count = module_of(total), stages[-1]
         means = observed.mean(axis=1)
         deviations = observed - means[:, None]

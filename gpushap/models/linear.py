@@ -25,8 +25,8 @@ def is_linear_model(model: object) -> bool:
 def import_linear(model: Any) -> Network:
     if not is_linear_model(model):
         raise ModelError(
-            f"{type(model).__name__} is not a linear model that gpushap can read. Pass one of scikit-learn's or "
-            "a pair (coefficients, intercept); gpushap.explain takes any other model, given a background."
+            f"{type(model).__name__} is not a linear model that gpushap can read. Pass scikit-learn's, "
+            "or (coefficients, intercept); gpushap.explain takes any other model, given a background."
         )
     if not isinstance(model, tuple) and not hasattr(model, "coef_"):
         raise unfitted(model)

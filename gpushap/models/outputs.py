@@ -31,6 +31,23 @@ def library_of(definition: Any) -> str:
     return str(getattr(definition, "__module__", "")).partition(".")[0]
 
 
+def column_names(model: Any, data: Any) -> tuple[str, ...] | None:
+    """The names of the columns that a model was trained on, if any, spelled as `data` spells them."""
+    libraries = set(map(library_of, type(model).__mro__))
+    if "catboost" in libraries:
+        stored = model.feature_names_
+    elif type(model).__name__ == "Booster" and libraries & {"lightgbm", "xgboost"}:
+        stored = model.feature_name() if "lightgbm" in libraries else model.feature_names
+    else:
+        stored = getattr(model, "feature_names_in_", None)
+    names = () if stored is None else tuple(map(str, stored))
+    if all(name in (str(j), f"Column_{j}") for j, name in enumerate(names)):  # made up by the library
+        return None
+    given = getattr(data, "column_names", getattr(data, "columns", ())) if "lightgbm" in libraries else ()
+    spelled = {str(name).replace(" ", "_"): str(name) for name in given}
+    return tuple(spelled.get(name, name) for name in names)
+
+
 def output_function(model: Any, model_output: str) -> Function:
     """`model_output` is "auto", "raw", "probability" or "response"."""
     if is_pipeline(model):
@@ -110,7 +127,7 @@ def _forest_output(forest: Forest, X: Any) -> Any:
 
 
 def _positive_class(model: Any, X: Any) -> Any:
-    """Probabilities in the shape of the raw output, which has one column for two boosted or linear classes."""
+    """Probabilities in the shape of the raw output: one column for two boosted or linear classes."""
     probabilities = model.predict_proba(X)
     has_one_margin = library_of(type(model)) != "sklearn" or hasattr(model, "decision_function")
     return probabilities[:, 1] if probabilities.shape[1] == 2 and has_one_margin else probabilities

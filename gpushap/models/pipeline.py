@@ -51,7 +51,7 @@ def split_pipeline(pipeline: Any) -> tuple["Steps", Any]:
 
 
 class Steps:
-    """Fitted transformers, in turn. A sliced Pipeline takes itself for unfitted if its last step is stateless."""
+    """Fitted transformers, in turn. A sliced Pipeline may take itself for unfitted."""
 
     def __init__(self, steps: list[Any]) -> None:
         self.steps = steps

@@ -199,3 +199,13 @@ def test_a_wrong_kind_of_answer_is_named(model, cause):
 def test_rows_that_do_not_suit_the_background_are_refused(rows, background, cause):
     with pytest.raises(InputError, match=cause):
         ExactExplainer(lambda X: np.zeros(len(X)), background)(rows)
+
+
+def test_a_library_that_reads_columns_by_position_gets_them_in_its_own_order():
+    lightgbm = pytest.importorskip("lightgbm")
+    rows, frame = (pd.DataFrame(part, columns=["a b", *"cdef"]) for part in data(5, n_background=200))
+    model = lightgbm.LGBMRegressor(n_estimators=3, linear_tree=True, verbose=-1, n_jobs=1)
+    model.fit(frame, three_way(frame.to_numpy()))
+    exact = shapley_values(marginal_worth(model.predict, rows, frame[:4]))
+    for each in (model, model.booster_, model.booster_.predict):
+        assert_close(gpushap.explain(each, rows, frame[:4].iloc[:, ::-1]).values, exact)

@@ -7,7 +7,7 @@ import pytest
 import gpushap
 from gpushap.coalitions.engine import Engine
 from gpushap.settings import resolve_settings
-from gpushap_kernels.cuda import runtime
+from gpushap_kernels.cuda import coalitions, mixing, networks, runtime
 from tests.coalitions.models import data, random_forest, three_way
 from tests.oracles import all_coalitions, assert_close, marginal_worth
 
@@ -108,3 +108,25 @@ def test_an_engine_can_be_pickled_after_use(device):
     before = runtime.to_host(played.game(rows).worth(all_coalitions(5)))
     after = pickle.loads(pickle.dumps(played)).game(rows).worth(all_coalitions(5))
     assert (runtime.to_host(after) == before).all()
+
+
+@pytest.mark.parametrize("kind", ["forest", "network", "function"])
+def test_a_gpu_that_disagrees_with_the_cpu_is_an_error(host_gpu, monkeypatch, kind):
+    rows, background = data(5)
+    model, module, name = {
+        "forest": (random_forest(np.random.default_rng(0)), coalitions, "worth"),
+        "network": ((np.ones(5), 0), networks, "mixed_outputs"),
+        "function": (lambda X: X[:, 0], mixing, "mix"),
+    }[kind]
+    game, sound = engine(model, runtime.to_device(background), "cuda").game(rows), getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: sound(*arguments) + 0.1)
+    with pytest.raises(gpushap.DeviceError, match="differs from the CPU"):
+        game.worth(all_coalitions(5))
+
+
+def test_a_job_is_tiled_to_fit_a_small_gpu(host_gpu):
+    rows, background = data(5, n_rows=20, n_background=200)
+    host_gpu.memory.total = 2**20  # all samples at once would take five times this
+    played = engine(lambda X: X[:, 0] * X[:, 1], runtime.to_device(background), "cuda")
+    expected = marginal_worth(lambda X: X[:, :1] * X[:, 1:2], rows, background)
+    assert_close(played.game(rows).worth(all_coalitions(5)).get(), expected, 1e-12)

@@ -15,7 +15,7 @@ from gpushap_kernels.cpu.lanes import aligned_zeros, filled, in_range, item, loa
 from gpushap_kernels.cpu.routing import encode_blocks, goes_left
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.jit import helper, kernel
-from gpushap_kernels.plans.coalitions import CHILD, EXP, IDENTITY, LOGISTIC, LinkedForest
+from gpushap_kernels.plans.coalitions import CHILD, EXP, IDENTITY, LOGISTIC, LinkedForest, byte_weights
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH, Columns
 
 _TILE = 2560  # coalitions, whose sums then fit the first-level cache
@@ -28,7 +28,7 @@ class Donors(NamedTuple):
 
     codes: Array  # (groups, columns + 1, 64) int32
     weights: Array  # (donors,) float64
-    byte_weights: Array  # (groups, 8, 256): the weight of the donors that each byte of a bit set names
+    byte_weights: Array
 
 
 class Scratch(NamedTuple):
@@ -48,13 +48,13 @@ def worth(
     weights: Array,
     threads: int,
 ) -> Array:
-    """Weighted mean predictions (rows, coalitions, outputs). `coalitions` is (1 or rows, coalitions, players)."""
+    """Mean predictions (rows, coalitions, outputs), for `coalitions` (1 or rows, coalitions, players)."""
     count = coalitions.shape[1]
     out = np.zeros((len(rows), count, len(forest.intercept)))
     if not out.size:
         return out
     codes = encode_blocks(columns, rows, 1)[:, :, 0]
-    donors = _group(columns, background, weights)
+    donors = Donors(encode_blocks(columns, background, 64), np.array(weights), byte_weights(weights))
     player = np.array(player_of_feature[columns.feature], np.int64)
     tiles = row_slices(count, -(-count // -(-count // _TILE)))
     most_rows = _WALKS_PER_TASK // (len(background) * len(forest.roots) + 1) + 1
@@ -71,14 +71,6 @@ def worth(
 
     list(in_threads(work, [(block, tile) for block in blocks for tile in range(len(tiles))], threads))
     return out
-
-
-def _group(columns: Columns, background: Array, weights: Array) -> Donors:
-    eights = np.pad(weights, (0, -len(weights) % 64)).reshape(-1, 8, 8)
-    table = np.zeros((len(eights), 8, 256))
-    for bit in range(8):
-        table[:, :, 1 << bit : 2 << bit] = table[:, :, : 1 << bit] + eights[:, :, bit, None]
-    return Donors(encode_blocks(columns, background, 64), np.array(weights, np.float64), table)
 
 
 def _as_bits(coalitions: Array) -> Array:
@@ -135,11 +127,11 @@ def _add_where(sums: Array, output: int, masks: Array, mask: int, amount: float)
 
 
 @helper
-def _weight_of(byte_weights: Array, group: int, donors: np.uint64) -> float:
+def _weight_of(table: Array, group: int, donors: np.uint64) -> float:
     weight = 0.0
     for byte in range(8):
         named = np.int64(donors >> np.uint64(8 * byte)) & 255
-        weight += item(byte_weights, (8 * group + byte) * 256 + named)
+        weight += item(table, (8 * group + byte) * 256 + named)
     return weight
 
 
@@ -163,7 +155,7 @@ def _walk(
     members: Array,
     scratch: Scratch,
 ) -> None:
-    """Adds every tree's leaves to the sums, for the chosen donors of a group: weighted, if there is no link."""
+    """Adds the leaves that the chosen donors of a group lead to: weighted, if there is no link."""
     nodes, masks, codes, sets = forest.nodes, scratch.masks, background.codes, forest.sets
     for tree in range(len(forest.roots)):
         height = _wait(scratch, 0, forest.roots[tree, 0], 0, 0, chosen)

@@ -13,7 +13,7 @@ from gpushap_kernels.jit import kernel
 def mix(rows: Array, coalitions: Array, player_of_column: Array, background: Array, tile: slice) -> Array:
     """A tile's samples. `coalitions` is (1 or rows, coalitions, players); both tables have one dtype."""
     samples = np.empty((tile.stop - tile.start, rows.shape[1]), rows.dtype)
-    _mix(*map(_fixed, (rows, coalitions, player_of_column, background)), tile.start, samples)
+    _mix(_fixed(rows), _fixed(coalitions), _fixed(player_of_column), _fixed(background), tile.start, samples)
     return samples
 
 

@@ -1,51 +1,91 @@
-// The worth of coalitions under a forest. One thread takes one row with one coalition, and walks each tree
-// for each background row, reading every code from whichever of the two rows supplies it. The threads of a
-// warp share both rows, so they part only at the few splits where those disagree.
+// The worth of coalitions under a forest, against one group of up to 64 background rows ("donors").
+//
+// One thread takes one row with one coalition. It descends a tree with a bit set of donors: the row decides
+// a split on a present feature, and at any other the set keeps those who go the way of its first member.
+// It descends again for the donors that it left behind, so donors who reach one leaf share one descent.
 
 #include "routing.cuh"
 
+using Donors = unsigned long long;
+
 constexpr int IDENTITY = 0, LOGISTIC = 1, SOFTMAX = 2;  // as in plans/coalitions.py
+
+// For each node (column, low, width, left child), the donors that go left.
+extern "C" __global__ void route(const int4* __restrict__ nodes, long long n_nodes, const unsigned* __restrict__ sets,
+                                 const int* __restrict__ codes, long long n_donors, long long first, long long count,
+                                 Donors* __restrict__ going_left) {
+  const long long at = 1ll * blockIdx.x * blockDim.x + threadIdx.x;
+  if (at >= n_nodes) return;
+  const int4 node = nodes[at];
+  Donors left = 0;
+  for (int donor = 0; node.w >= 0 && donor < count; ++donor)
+    left |= Donors(goes_left(codes[node.x * n_donors + first + donor], node.y, node.z, sets)) << donor;
+  going_left[at] = left;
+}
+
+// `sums` and `totals` have one entry for each output, `stride` apart.
+__device__ void add_linked(const double* sums, long long n_outputs, long long stride, long long link, double scale,
+                           double weight, double* totals) {
+  double shift = 0;
+  if (link == SOFTMAX) {
+    double denominator = 0;
+    shift = scale * sums[0];
+    for (long long k = 1; k < n_outputs; ++k) shift = max(shift, scale * sums[k * stride]);
+    for (long long k = 0; k < n_outputs; ++k) denominator += exp(scale * sums[k * stride] - shift);
+    weight /= denominator;
+  }
+  for (long long k = 0; k < n_outputs; ++k) {
+    const double raw = scale * sums[k * stride];
+    totals[k * stride] += weight * (link == IDENTITY ? raw : link == LOGISTIC ? 1 / (1 + exp(-raw)) : exp(raw - shift));
+  }
+}
+
+// `byte_weights` is (8, 256): the weight of the donors that each byte of a set names.
+__device__ __forceinline__ double weight_of(Donors donors, const double* __restrict__ byte_weights) {
+  double weight = 0;
+  for (int byte = 0; byte < 8; ++byte) weight += byte_weights[256 * byte + (donors >> 8 * byte & 255)];
+  return weight;
+}
 
 // `sums` and `totals` are (outputs, cells), and `members` is (designs, players, coalitions).
 extern "C" __global__ void worth(const int4* __restrict__ nodes, const unsigned* __restrict__ sets,
                                  const double* __restrict__ value, long long width, const int2* __restrict__ roots,
                                  long long n_trees, const double* __restrict__ intercept, long long n_outputs,
-                                 long long link, double scale, const int* __restrict__ row_codes, long long n_rows,
-                                 const int* __restrict__ donor_codes, const double* __restrict__ weights,
-                                 long long n_donors, const int* __restrict__ player,
-                                 const bool* __restrict__ members, long long n_designs, long long n_players,
-                                 long long n_coalitions, long long first_donor, long long last_donor,
+                                 long long link, double scale, const int* __restrict__ codes, long long n_rows,
+                                 const int* __restrict__ player, const bool* __restrict__ members,
+                                 long long n_designs, long long n_players, long long n_coalitions,
+                                 const Donors* __restrict__ going_left, const double* __restrict__ byte_weights,
+                                 long long n_donors, long long first_cell, long long last_cell,
                                  double* __restrict__ sums, double* __restrict__ totals) {
-  const long long cell = 1ll * blockIdx.x * blockDim.x + threadIdx.x, n_cells = n_rows * n_coalitions;
-  if (cell >= n_cells) return;
+  const long long cell = first_cell + 1ll * blockIdx.x * blockDim.x + threadIdx.x, n_cells = n_rows * n_coalitions;
+  if (cell >= last_cell) return;
   const long long row = cell / n_coalitions;
   members += (n_designs == 1 ? 0 : row * n_players * n_coalitions) + cell % n_coalitions;
   sums += cell;
-  totals += cell;
 
-  for (long long donor = first_donor; donor < last_donor; ++donor) {
-    for (long long k = 0; k < n_outputs; ++k) sums[k * n_cells] = intercept[k];
+  // A link needs each donor's own sum. Without one, the leaves are weighted and all donors go together.
+  const bool together = link == IDENTITY;
+  for (int pass = 0; pass < (together ? 1 : n_donors); ++pass) {
+    const Donors chosen = together ? ~0ull >> (64 - n_donors) : 1ull << pass;
+    const double weight = weight_of(chosen, byte_weights);
+    for (long long k = 0; k < n_outputs; ++k) sums[k * n_cells] = (together ? weight : 1) * intercept[k];
     for (long long tree = 0; tree < n_trees; ++tree) {
-      int at = roots[tree].x;
-      for (int4 node = nodes[at]; node.w >= 0; node = nodes[at]) {  // column, low, width, left child
-        const bool present = members[player[node.x] * n_coalitions];
-        const int own = row_codes[node.x * n_rows + row], other = donor_codes[node.x * n_donors + donor];
-        at = node.w + !goes_left(present ? own : other, node.y, node.z, sets);
+      const int2 root = roots[tree];
+      for (Donors waiting = chosen; waiting;) {
+        Donors donors = waiting;
+        const Donors leader = waiting & (0 - waiting);
+        int at = root.x;
+        for (int4 node = nodes[at]; node.w >= 0; node = nodes[at]) {
+          const Donors own = goes_left(codes[node.x * n_rows + row], node.y, node.z, sets) ? ~0ull : 0;
+          const Donors left = members[player[node.x] * n_coalitions] ? own : going_left[at];
+          donors &= left & leader ? left : ~left;
+          at = node.w + !(left & leader);
+        }
+        const double share = together ? weight_of(donors, byte_weights) : 1;
+        for (long long k = 0; k < width; ++k) sums[(root.y + k) * n_cells] += share * value[at * width + k];
+        waiting ^= donors;
       }
-      for (long long k = 0; k < width; ++k) sums[(roots[tree].y + k) * n_cells] += value[at * width + k];
     }
-
-    double shift = 0, share = weights[donor];
-    if (link == SOFTMAX) {
-      double denominator = 0;
-      shift = scale * sums[0];
-      for (long long k = 1; k < n_outputs; ++k) shift = max(shift, scale * sums[k * n_cells]);
-      for (long long k = 0; k < n_outputs; ++k) denominator += exp(scale * sums[k * n_cells] - shift);
-      share /= denominator;
-    }
-    for (long long k = 0; k < n_outputs; ++k) {
-      const double raw = scale * sums[k * n_cells];
-      totals[k * n_cells] += share * (link == IDENTITY ? raw : link == LOGISTIC ? 1 / (1 + exp(-raw)) : exp(raw - shift));
-    }
+    add_linked(sums, n_outputs, n_cells, link, scale, together ? 1 : weight, totals + cell);
   }
 }

@@ -42,3 +42,12 @@ def plan_linked_forest(
         float(scale),
         depth,
     )
+
+
+def byte_weights(weights: Array) -> Array:
+    """(groups, 8, 256): for each group of 64 weights, the sum of those that each byte of a bit set names."""
+    eights = np.pad(weights, (0, -len(weights) % 64)).reshape(-1, 8, 8)
+    table = np.zeros((len(eights), 8, 256))
+    for bit in range(8):
+        table[:, :, 1 << bit : 2 << bit] = table[:, :, : 1 << bit] + eights[:, :, bit, None]
+    return table

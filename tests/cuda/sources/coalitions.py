@@ -17,5 +17,5 @@ def exercise():
         ("logistic", 2, (1, 5)),
     ):
         forest = random_forest(rng, link, outputs)
-        engine = Engine(forest, rng.normal(size=(7, 5)), resolve_settings("cuda"), model_output="response")
+        engine = Engine(forest, rng.normal(size=(67, 5)), resolve_settings("cuda"), model_output="response")
         engine.game(rng.normal(size=(3, 5))).worth(rng.random(shape) < 0.5)
