@@ -45,7 +45,8 @@ class Anchor:
         return " AND ".join(map(str, self.conditions)) or "anything"
 
     def __str__(self) -> str:
-        return f"IF {self.rule} THEN {self.predicted} ({precision_text(self)}; coverage {100 * self.coverage:.3g}%)"
+        quality = f"{precision_text(self)}; coverage {100 * self.coverage:.3g}%"
+        return f"IF {self.rule} THEN {self.predicted} ({quality})"
 
 
 class Anchors(tuple[Anchor, ...]):

@@ -55,7 +55,7 @@ class GaussianImputer:
         return samples
 
     def _slopes(self, present: AnyArray) -> AnyArray:
-        """(coalitions, given, drawn): how far a standard deviation of a present column moves an absent one."""
+        """(coalitions, given, drawn): how far one standard deviation in a given column moves another."""
         xp, correlation = module_of(present), beside(present, self._correlation)
         given, identity = present[:, :, None], xp.eye(len(correlation))
         among = xp.where(given & present[:, None], correlation + _RIDGE * identity, identity)

@@ -17,7 +17,7 @@ Features: TypeAlias = Iterable[str | int]
 
 
 class Interval(NamedTuple):
-    """The values above `low`, up to and including `high`. Equal ends mean that one value, and NaN a missing one."""
+    """low < value <= high. Equal ends mean that one value, and NaN a missing one."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -100,7 +100,7 @@ def cut_between(lower: np.floating[Any], upper: np.floating[Any]) -> float:
 
 
 def categorical_columns(engine: Engine, named: Features | None) -> Array:
-    """True for each column whose numbers are codes: by its type, by the model's splits, or as the user says."""
+    """True for each column whose numbers are codes: by its type, the model's splits, or the user's word."""
     if isinstance(named, str) or not (named is None or np.iterable(named)):
         raise InputError(f"categorical_features must be a list of names or positions, not {named!r}")
     coded = {*engine.evaluator.labels, *engine._schema.categories}

@@ -21,7 +21,7 @@ _STEPS_PER_PLAYER = 3
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Background rows, to be brought under rules. All rules share them, so that their differences are sharp."""
+    """Background rows, to be brought under rules. Rules share them, so that their differences are sharp."""
 
     donors: Array  # (draws, columns)
     uniform: Array  # (columns, draws), which choose the values that replace those that break a rule
@@ -77,7 +77,7 @@ class RuleSearch:
             if best[1] >= goal or not (candidates := list(self._tighter(rule))):
                 break
             now, *agrees = self.agreement([rule, *candidates], screening)
-            # Among equals, one that changes some predictions may pay off with the next, as in an exclusive or.
+            # Among equals, one that changes predictions may pay off with the next, as in an exclusive or.
             ranks = np.lexsort(((agrees != now).sum(axis=1), np.sum(agrees, axis=1)))[::-1]
             finalists = [candidates[rank] for rank in ranks[:_FINALISTS]]
             precision = self.agreement(finalists, draws).mean(axis=1)

@@ -1,4 +1,4 @@
-"""Break-down: a row's values are fixed one at a time, each time the one that moves the expected output most."""
+"""Break-down: fixes a row's values one at a time, always the one that moves the expected output most."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,7 +42,7 @@ class BreakDownExplainer(CoalitionExplainer):
 
 
 def _step_up(subgame: Subgame) -> tuple[Array, Array]:
-    """Each player's move and its place in the order, both (rows, players, outputs). A path is a row and output."""
+    """Each player's move and place in the order, both (rows, players, outputs). A path is a row's output."""
     empty = runtime.to_host(subgame.ends()[0])
     (row, output), level = np.indices(empty.shape).reshape(2, -1), empty.ravel()
     paths, n_players = np.arange(len(level)), len(subgame.players)

@@ -27,7 +27,7 @@ class LimeExplainer:
     """Fits a weighted line to `nsamples` neighbours of each row (Ribeiro, Singh and Guestrin, 2016).
 
     A feature's value is what lying in the row's bin adds to the output, and the base value is the line's
-    intercept. `num_features` keeps that many features, by forward selection. The result's diagnostics hold the
+    intercept. `num_features` keeps that many features, by forward selection. The diagnostics hold the
     fit's "r_squared", the "model_output" that the line approximates, and each bin's "low" and "high" ends.
 
     With `kernel="shapley"` the neighbours are coalitions, and the values are Shapley values.
@@ -53,14 +53,16 @@ class LimeExplainer:
         self._engine = engine = table_engine(model, data, feature_names, **options)
         self.settings, self._seed, n_players = engine.settings, seed, len(engine.players.names)
         self._most = n_players if num_features is None else whole_number("num_features", num_features, 1)
-        nsamples = whole_number("nsamples", nsamples, min(2**n_players, 16 * n_players))
+        fewest = 16 * (n_players + 1)
+        nsamples = whole_number(
+            "nsamples", nsamples, min(fewest, 2**n_players) if kernel == "shapley" else fewest
+        )
         require_memory((4, engine.n_outputs, len(engine.names), nsamples), np.dtype(float), "lower nsamples")
         self._neighbourhood: BinnedNeighbourhood | ShapleyNeighbourhood
         if kernel == "exponential":
             found = find_bins(
                 engine, whole_number("bins", 4 if bins is None else bins, 2), categorical_features
             )
-            nsamples = whole_number("nsamples", nsamples, 16 * (n_players + 1))
             self._neighbourhood = BinnedNeighbourhood(found, nsamples, _width(kernel_width, n_players))
         elif any(option is not None for option in (kernel_width, bins, categorical_features)):
             raise InputError('kernel="shapley" takes no kernel_width, bins or categorical_features')

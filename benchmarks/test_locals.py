@@ -1,0 +1,78 @@
+"""LIME beside the lime package, and the rates of the other local methods, on the flights model of depth 6."""
+
+import numpy as np
+import pytest
+
+from benchmarks import workloads
+from benchmarks.test_trees import median_seconds
+from gpushap import AnchorExplainer, BreakDownExplainer, KernelExplainer, LimeExplainer
+
+SAMPLES = 5000
+
+
+@pytest.fixture
+def model(settings):
+    return workloads.xgboost_model("flights", 6).set_params(n_jobs=settings.threads)
+
+
+@pytest.fixture
+def tables(smoke):
+    """Training rows, and others."""
+    X = workloads.flights()[0]
+    return X[: 2000 if smoke else workloads.TRAINING.stop], X[workloads.TRAINING.stop :]
+
+
+def test_lime_beside_the_lime_package(model, tables, settings, smoke, timed, record):
+    """Both build their explainer on the training rows, and keep 10 features of each row from 5,000 samples."""
+    lime_tabular = pytest.importorskip("lime.lime_tabular")
+    training, rows = tables[0], tables[1][: 4 if smoke else 200]
+
+    def theirs():
+        explainer = lime_tabular.LimeTabularExplainer(training.to_numpy(), mode="regression", random_state=0)
+        values = np.zeros(rows.shape)
+        for line, row in zip(values, rows.to_numpy(), strict=True):
+            found = explainer.explain_instance(row, model.predict, num_features=10, num_samples=SAMPLES)
+            for feature, weight in found.local_exp[1]:
+                line[feature] = weight
+        return values
+
+    options = {"num_features": 10, "nsamples": SAMPLES, "device": settings.device}
+    e, seconds = timed(lambda: LimeExplainer(model, training, **options)(rows))
+    # The package draws within a bin from a truncated normal, not from the data, so the weights are only alike.
+    agreement = np.corrcoef(e.values.ravel(), theirs().ravel())[0, 1]
+    assert agreement > 0.9
+    record.figure("LIME: correlation with the lime package's weights", agreement, "")
+    record.figure("LIME", len(rows) / seconds, "rows a second")
+    record.figure(
+        "LIME: against the lime package", median_seconds(theirs) / seconds, "times as fast", at_least=5
+    )
+
+
+def test_break_down(model, tables, settings, smoke, timed, record):
+    background, rows = tables[0][:100], tables[1][: 2 if smoke else 500]
+    e, seconds = timed(lambda: BreakDownExplainer(model, background, device=settings.device)(rows))
+    np.testing.assert_allclose(e.values.sum(axis=1) + e.base_values, model.predict(rows), atol=2e-3)
+    record.figure("Break-down, 100 background rows", len(rows) / seconds, "rows a second")
+
+
+def test_conditional_kernel_shap(model, tables, settings, smoke, timed, record):
+    background, rows = tables[0][:100], tables[1][: 1 if smoke else 10]
+    options = {"feature_perturbation": "conditional", "categorical_features": ["carrier", "origin", "dest"]}
+    e, seconds = timed(lambda: KernelExplainer(model, background, device=settings.device, **options)(rows))
+    np.testing.assert_allclose(e.values.sum(axis=1) + e.base_values, model.predict(rows), atol=2e-3)
+    record.figure("Conditional KernelSHAP, 100 background rows", len(rows) / seconds, "rows a second")
+
+
+def test_anchors(tables, settings, smoke, timed, record):
+    from xgboost import XGBClassifier
+
+    training, rows = tables[0], tables[1][: 2 if smoke else 50]
+    late = workloads.flights()[1][: len(training)] > 15
+    model = XGBClassifier(n_estimators=100, learning_rate=0.1, max_depth=6).fit(training, late)
+    options = {"categorical_features": ["carrier", "origin", "dest"], "device": settings.device}
+    anchors, seconds = timed(lambda: AnchorExplainer(model, training, **options)(rows))
+    found = anchors.to_frame()
+    assert found["predicted"].tolist() == model.predict(rows).tolist()
+    record.figure("Anchors", len(rows) / seconds, "rows a second")
+    record.figure("Anchors: reaching 95% precision", 100 * found["converged"].mean(), "% of rows")
+    record.figure("Anchors: median coverage", 100 * found["coverage"].median(), "% of the background")
