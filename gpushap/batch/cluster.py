@@ -12,7 +12,8 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,10 +29,14 @@ from gpushap_kernels.cuda import runtime
 try:
     import dask
     import distributed
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
 except ImportError as error:
     raise InputError(f"a cluster needs Dask ({error}): install gpushap[dask]") from None
 
 _LOOPBACK = "127.0.0.1"
+# A terminal sends Ctrl-C to every process of the job. The one that started the workers closes them.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _log = logging.getLogger("gpushap")
 
 
@@ -78,8 +83,10 @@ class Cluster:
                     yield _collect(*running.popleft())
             while running:
                 yield _collect(*running.popleft())
+        except (CancelledError, CommClosedError, ClosedClientError) as error:
+            raise ConnectionError(f"the Dask scheduler was lost ({error})") from None
         finally:
-            with suppress(OSError):  # the scheduler may be what was lost
+            if self.client.status == "running":  # the scheduler may be what was lost
                 self.client.cancel([future for _, future in running])
                 self.client.unregister_worker_plugin(name)
 
@@ -138,7 +145,7 @@ def _visible_gpus() -> list[str]:
 def worker_specs(count: int, gpus: list[str]) -> dict[int, dict[str, Any]]:
     """The GPUs are dealt out in turn, and each worker sees only its own."""
     common = {"host": _LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
-    common |= {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    common |= {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0", "preload": [_IGNORE_CTRL_C]}
     return {
         number: {
             "cls": distributed.Nanny,

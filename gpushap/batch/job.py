@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpushap.batch import fingerprints
-from gpushap.batch.folder import Folder
+from gpushap.batch.folder import Folder, rows_in_a_part
 from gpushap.batch.manifest import Manifest
 from gpushap.batch.plan import Plan, make_plan
 from gpushap.batch.reading.files import PathLike, require_outside
@@ -89,6 +89,8 @@ def explain_file(
         plan = make_plan(recipe, explainer, stream, keep, top_k, part_rows)
         compute: Compute = partial(_here, plan.recipe, explainer)
         stack.enter_context(result.locked())
+        if plan.is_slow and not result.holds_values():
+            stream.check(rows_in_a_part(plan.trial))
         digests, total = stream.survey()
         manifest = _describe(model, background, sources, plan, digests, chosen)
         return fill(

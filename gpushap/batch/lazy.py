@@ -12,7 +12,7 @@ from dask.dataframe.utils import make_meta
 
 from gpushap.batch.layout import layout_of, to_arrow
 from gpushap.errors import InputError
-from gpushap.tables.cells import CellError
+from gpushap.tables.cells import rows_from
 
 
 def explain_dask(
@@ -61,10 +61,8 @@ class _Task:
     def __call__(self, rows: pd.DataFrame, first_row: int, beside: dict[str, Any]) -> pd.DataFrame:
         explainer, interacting = self._explainer, None
         given = {name: column.to_numpy() for name, column in beside.items()}
-        try:
+        with rows_from(first_row):
             e = explainer(rows, first_row=first_row, **self._options, **given)
-        except CellError as error:
-            raise CellError(first_row + error.row, error.column, error.problem) from None
         if self._options.get("interactions") is True and hasattr(explainer, "interacting_pairs"):
             interacting = explainer.interacting_pairs(rows).tolist()
         layout = layout_of(e, interacting)

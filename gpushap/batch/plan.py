@@ -26,6 +26,11 @@ class Plan(NamedTuple):
     part_rows: int
     trial: Explanation
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether reading the data once more costs little beside explaining it."""
+        return self.trial.method not in _QUICK_METHODS or self.layout.interactions is not None
+
 
 def make_plan(
     recipe: Recipe, explainer: Any, stream: Stream, keep: Sequence[str], top_k: int, part_rows: int | None

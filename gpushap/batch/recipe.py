@@ -8,7 +8,7 @@ from gpushap import dispatch
 from gpushap.batch.reading.stream import Part
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation
-from gpushap.tables.cells import CellError
+from gpushap.tables.cells import rows_from
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,5 @@ class Recipe:
         if unknown := given.keys() - inspect.signature(explainer).parameters.keys():
             option = "target" if "y" in unknown else unknown.pop()
             raise InputError(f"{option} does not apply to the method of {type(explainer).__name__}")
-        try:
+        with rows_from(part.first_row):
             return explainer(part.X, **given)
-        except CellError as error:
-            raise CellError(part.first_row + error.row, error.column, error.problem) from None

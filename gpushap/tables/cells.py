@@ -1,7 +1,8 @@
 """One column's cells as numbers: plain values, or the codes of category labels."""
 
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpushap_kernels.arrays import Array
 
 
 class CellError(InputError):
-    """One cell cannot be used. Whoever passed a chunk of a larger table can renumber its row."""
+    """One cell cannot be used."""
 
     def __init__(self, row: int, column: str, problem: str) -> None:
         super().__init__(row, column, problem)
@@ -21,6 +22,15 @@ class CellError(InputError):
 
     def __str__(self) -> str:
         return f"row {self.row:,} (counting from 0), column {self.column!r}: {self.problem}"
+
+
+@contextmanager
+def rows_from(first_row: int) -> Iterator[None]:
+    """Numbers a bad cell of a chunk by its row in the whole table."""
+    try:
+        yield
+    except CellError as error:
+        raise CellError(first_row + error.row, error.column, error.problem) from None
 
 
 def numbers_of(column: Any, name: str) -> Any:

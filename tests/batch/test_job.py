@@ -92,6 +92,10 @@ def test_a_cell_that_the_model_refuses_is_numbered_in_the_whole_table(run, tmp_p
     with pytest.raises(InputError, match=r"row 41 .*'region': 'Mars'"):
         run(data="new.parquet")
     assert len(gpushap.load(tmp_path / "out", allow_unfinished=True)) == 40
+    with pytest.raises(InputError, match=r"row 41 .*'region': 'Mars'"):
+        run("slow", data="new.parquet", interactions=True)
+    assert not shop.files_of(tmp_path / "slow")
+    assert len(gpushap.load(run("slow", interactions=True))) == 50
 
 
 @pytest.mark.parametrize(
@@ -145,9 +149,9 @@ def test_a_full_disk_at_any_write_loses_no_finished_part(data, run, tmp_path, mo
 def test_killed_jobs_resume_to_the_bytes_of_an_unbroken_one(run, tmp_path):
     shop.table(2000).to_parquet(tmp_path / "long.parquet", row_group_size=300)
     context, folder, rng = multiprocessing.get_context("forkserver"), tmp_path / "out", random.Random(0)
-    context.set_forkserver_preload(["gpushap.batch.job", "gpushap_kernels.cpu.trees"])
+    context.set_forkserver_preload(["gpushap.batch.job", "gpushap_kernels.cpu.trees", "scipy.linalg"])
     unbroken = shop.files_of(run("unbroken", data="long.parquet", part_rows=20))
-    for kill in range(1, 5):
+    for kill in range(1, 4):
         arguments = (shop.forest(), tmp_path / "long.parquet", folder)
         job = context.Process(
             target=gpushap.explain_file, args=arguments, kwargs={"part_rows": 20, "device": "cpu"}

@@ -11,6 +11,8 @@ from gpushap.batch.reading.features import Features
 from gpushap.batch.reading.files import File, naming_faults
 from gpushap.batch.reading.headers import find_columns, find_features
 from gpushap.errors import InputError
+from gpushap.tables.cells import rows_from
+from gpushap.tables.table import as_table
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Stream:
     def head(self, rows: int) -> Part:
         with contextlib.closing(self.parts(rows)) as parts:
             return next(parts)
+
+    def check(self, rows: int) -> None:
+        """Reads every cell, so many rows at a time, and raises what a job would when it reached a bad one."""
+        for part in self.parts(rows):
+            if self._features.schema is not None:
+                with rows_from(part.first_row):
+                    as_table(part.X, self._features.schema).matrix()
 
     def _tables(self, start: int) -> Iterator[pa.Table]:
         for file in self._files:
