@@ -1,0 +1,1 @@
+"""What the methods that describe a model over a whole table have in common."""
