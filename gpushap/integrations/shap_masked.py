@@ -34,8 +34,9 @@ def exact_call(explainer: Any, call: Arguments, options: Options) -> Any:
     if order is True or order == 2:
         decline_if(job.link != "identity", "interactions through a link")
         engine = Engine(job.function, job.background, resolve_settings(precision="float64", **options))
-        matrices = squeeze_output(taylor_matrices(engine.game(job.rows.cells)))
-        return job.explanation(matrices[:, :, job.rows.places], engine.base)
+        matrices = taylor_matrices(engine.game(job.rows.cells))[:, :, job.rows.places]
+        # shap folds the outputs into the second feature axis.
+        return job.explanation(matrices.reshape(len(matrices), count, -1), engine.base)
     decline_if(order not in (False, 1), "interactions of more than two features")
     return job.explanation(*job.solve(ExactExplainer, options))
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags, resample
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -44,7 +45,8 @@ class ShapTransformer(MetaEstimatorMixin, OneToOneFeatureMixin, TransformerMixin
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
-        self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
+        model = clone(self.estimator).fit(X, y, **fit_params)
+        self.estimator_ = model.estimator if isinstance(model, FrozenEstimator) else model
         validate_data(self, X, skip_check_array=True)  # the estimator is the judge of what X may hold
         random = check_random_state(self.random_state)
         options: dict[str, Any] = {"precision": "float64", "n_jobs": self.n_jobs, "progress": False}

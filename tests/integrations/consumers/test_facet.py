@@ -1,0 +1,58 @@
+import pytest
+from facet.data import Sample
+from facet.explanation import ExactExplainerFactory, KernelExplainerFactory
+from facet.explanation import TreeExplainerFactory as ShapsFactory
+from facet.inspection import LearnerInspector, NativeLearnerInspector
+from sklearndf.pipeline import RegressorPipelineDF
+from sklearndf.regression import RandomForestRegressorDF
+
+from gpushap.integrations.facet import TreeExplainerFactory
+from tests.integrations.samples import TARGETS, TASKS, X, assert_alike, assert_unchanged, fitted, served
+
+
+def inspected(model, task, rows=40, inspector=NativeLearnerInspector, **options):
+    table = (X[:rows] + 1e-4).assign(y=TARGETS[task])  # off the thresholds, where shap can go astray
+    fit = inspector(model, **options).fit(Sample(table, target_name="y"))
+    results = [fit.shap_values(), fit.feature_association_matrix()]
+    if options.get("shap_interaction", True):
+        results += [fit.shap_interaction_values(), fit.feature_synergy_matrix()]
+        results += [fit.feature_redundancy_matrix()]
+    return [[getattr(part, "values", part) for part in each] if isinstance(each, list) else each.values for each in results]
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("library", ["forest", "lightgbm"])
+def test_the_factory_and_the_patch_give_what_shap_gives(library, task):
+    model = fitted(library, task)
+    with served():
+        ours = inspected(model, task, explainer_factory=TreeExplainerFactory())
+    assert_alike(ours, inspected(model, task), 1e-7)
+    assert_unchanged(lambda: inspected(model, task), 1e-7)
+
+
+def test_the_factory_takes_a_background_and_a_scale():
+    model, options = fitted("histogram", "binary"), {"model_output": "probability", "uses_background_dataset": True}
+    ours, theirs = (
+        inspected(model, "binary", explainer_factory=kind(**options), shap_interaction=False)
+        for kind in (TreeExplainerFactory, ShapsFactory)
+    )
+    assert_alike(ours, theirs, 1e-5)
+    assert "probability" in repr(TreeExplainerFactory(**options))
+
+
+def test_the_factory_serves_sklearndf_pipelines_in_parallel():
+    import joblib
+
+    forest = RandomForestRegressorDF(n_estimators=4, max_depth=4, random_state=0)
+    model = RegressorPipelineDF(regressor=forest).fit(X, TARGETS["regression"])
+    with joblib.parallel_config("threading"), served():
+        ours = inspected(
+            model, "regression", 40, LearnerInspector, explainer_factory=TreeExplainerFactory(), n_jobs=2
+        )
+    assert_alike(ours, inspected(model, "regression", 40, LearnerInspector), 1e-7)
+
+
+@pytest.mark.parametrize("factory", [ExactExplainerFactory, KernelExplainerFactory])
+def test_facets_own_model_agnostic_factories_are_served(factory):
+    options = {"explainer_factory": factory(), "shap_interaction": factory is ExactExplainerFactory}
+    assert_unchanged(lambda: inspected(fitted("forest"), "regression", 12, **options), 1e-6)
