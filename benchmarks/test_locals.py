@@ -23,29 +23,31 @@ def tables(smoke):
 
 
 def test_lime_beside_the_lime_package(model, tables, settings, smoke, timed, record):
-    """Both build their explainer on the training rows, and keep 10 features of each row from 5,000 samples."""
+    """Each builds its explainer on the training rows, and keeps 10 features from 5,000 samples a row."""
     lime_tabular = pytest.importorskip("lime.lime_tabular")
-    training, rows = tables[0], tables[1][: 4 if smoke else 200]
+    training, rows = tables[0], tables[1][: 8 if smoke else 1000]
+    few = rows.to_numpy()[: 4 if smoke else 100]  # the package takes one row at a time, so its cost is linear
 
-    def theirs():
-        explainer = lime_tabular.LimeTabularExplainer(training.to_numpy(), mode="regression", random_state=0)
-        values = np.zeros(rows.shape)
-        for line, row in zip(values, rows.to_numpy(), strict=True):
+    def build():
+        return lime_tabular.LimeTabularExplainer(training.to_numpy(), mode="regression", random_state=0)
+
+    def explain(explainer):
+        values = np.zeros(few.shape)
+        for line, row in zip(values, few, strict=True):
             found = explainer.explain_instance(row, model.predict, num_features=10, num_samples=SAMPLES)
             for feature, weight in found.local_exp[1]:
                 line[feature] = weight
         return values
 
-    options = {"num_features": 10, "nsamples": SAMPLES, "device": settings.device}
-    e, seconds = timed(lambda: LimeExplainer(model, training, **options)(rows))
-    # The package draws within a bin from a truncated normal, not from the data, so the weights are only alike.
-    agreement = np.corrcoef(e.values.ravel(), theirs().ravel())[0, 1]
+    options, built = {"num_features": 10, "nsamples": SAMPLES, "device": settings.device}, build()
+    e, ours = timed(lambda: LimeExplainer(model, training, **options)(rows))
+    theirs = median_seconds(build) + median_seconds(lambda: explain(built)) * len(rows) / len(few)
+    # Within a bin the package draws from a truncated normal, not from the data, so weights are only alike.
+    agreement = np.corrcoef(e.values[: len(few)].ravel(), explain(built).ravel())[0, 1]
     assert agreement > 0.9
     record.figure("LIME: correlation with the lime package's weights", agreement, "")
-    record.figure("LIME", len(rows) / seconds, "rows a second")
-    record.figure(
-        "LIME: against the lime package", median_seconds(theirs) / seconds, "times as fast", at_least=5
-    )
+    record.figure("LIME", len(rows) / ours, "rows a second")
+    record.figure("LIME: against the lime package", theirs / ours, "times as fast", at_least=5)
 
 
 def test_break_down(model, tables, settings, smoke, timed, record):
@@ -76,3 +78,11 @@ def test_anchors(tables, settings, smoke, timed, record):
     record.figure("Anchors", len(rows) / seconds, "rows a second")
     record.figure("Anchors: reaching 95% precision", 100 * found["converged"].mean(), "% of rows")
     record.figure("Anchors: median coverage", 100 * found["coverage"].median(), "% of the background")
+
+    fresh = tables[1][-5000 if smoke else -100_000 :]
+    classes, precisions = model.predict(fresh), []
+    for anchor in anchors:
+        meets = fresh.eval(anchor.rule.replace(" AND ", " and ").replace(" = ", " == ")).to_numpy()
+        if anchor.converged and meets.sum() >= 500:  # fewer would say little
+            precisions.append(100 * np.mean(classes[meets] == anchor.predicted))
+    record.figure("Anchors: lowest precision on unseen flights", min(precisions), "%", at_least=95)

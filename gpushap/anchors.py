@@ -35,7 +35,7 @@ class Anchor:
     precision: float
     lower_bound: float  # on the precision, which holds with the probability `confidence`
     confidence: float
-    converged: bool  # whether that bound reached the threshold
+    converged: bool  # whether that bound reached the threshold, and `observed_precision` is not below it
     coverage: float  # the share of the background that meets the conditions
     observed_precision: float  # among those rows as they are; NaN if there are none
     base_precision: float  # with no condition: the share of the background that is given this class
@@ -70,4 +70,6 @@ def precision_text(anchor: Anchor) -> str:
     text = (
         f"precision {anchor.precision:.1%}, at least {bound:.1%} with {100 * anchor.confidence:g}% confidence"
     )
-    return text if anchor.converged else f"{text}, which is short of the threshold"
+    if not math.isnan(anchor.observed_precision):
+        text += f"; {anchor.observed_precision:.1%} on real rows"
+    return text if anchor.converged else f"{text}; short of the threshold"

@@ -18,18 +18,19 @@ class GaussianImputer:
         b[A] + cov[A, S] @ inverse(cov[S, S]) @ (x[S] - b[S])
 
     This is Matheron's rule. The draws have just the Gaussian's conditional mean and covariance, with no
-    randomness, and with nothing present they are the background itself. Categories stay as in b.
+    randomness, and with nothing present they are the background itself. Categories stay as in b,
+    and so do columns of one or two values, such as flags.
     """
 
     def __init__(self, engine: Engine, categorical_features: Features | None) -> None:
         self.weights, self._background = engine.weights, engine.background
-        numeric = np.flatnonzero(~categorical_columns(engine, categorical_features))
-        _require_finite(engine.background, numeric, engine, "the background")
-        self._columns = numeric[np.ptp(engine.background[:, numeric], axis=0) > 0]
-        if len(self.weights) <= max(len(self._columns), 1):
+        is_graded = [len(np.unique(cells[~np.isnan(cells)])) > 2 for cells in engine.background.T]
+        self._columns = np.flatnonzero(~categorical_columns(engine, categorical_features) & is_graded)
+        _require_finite(engine.background, self._columns, engine, "the background")
+        if len(self.weights) <= max(len(self._columns), 2):
             raise InputError(
-                f"conditional sampling cannot estimate the covariance of {len(numeric)} numeric features "
-                f"from {len(self.weights)} background row(s): pass several times as many rows as features"
+                f"conditional sampling cannot estimate a covariance from {len(self.weights)} background "
+                "row(s): pass several times as many rows as there are numeric features"
             )
         cells = engine.background[:, self._columns].astype(np.float64)
         with serial_blas():

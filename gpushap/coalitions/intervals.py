@@ -52,6 +52,14 @@ class Bins:
         place = np.searchsorted(self.rounded(self.cuts), self.rounded(cells))
         return np.where(np.isnan(cells) | (not len(self.cuts)), np.nan, [edges[place], edges[place + 1]])
 
+    def cuts_beside(self, value: np.floating[Any]) -> list[float]:
+        """Those that part a value from the background's nearest others."""
+        if not np.isfinite(value):
+            return []
+        start, stop = np.searchsorted(self.values, value), np.searchsorted(self.values, value, "right")
+        under = [cut_between(lower, value) for lower in self.values[:start][-1:]]
+        return under + [cut_between(value, upper) for upper in self.values[stop:][:1]]
+
     def draw(self, interval: Interval, uniform: Array) -> Array | None:
         """For each number in [0, 1), a background value in the range. None if it has none."""
         start, stop = np.searchsorted(self.values, self.rounded(np.array(interval)), "right")

@@ -24,9 +24,7 @@ def fit(present: AnyArray, outputs: AnyArray, weights: AnyArray, most: int, pinn
     """
     xp = module_of(outputs)
     weights = weights / weights.sum(axis=2, keepdims=True)
-    (terms, term_means), (targets, target_means) = (
-        _centred(array, weights) for array in (present.astype(np.float64), outputs)
-    )
+    (terms, term_means), (targets, target_means) = _centred(present, weights), _centred(outputs, weights)
     weighted = terms * weights
     gram, cross = weighted @ terms.swapaxes(1, 2), targets @ weighted.swapaxes(1, 2)
     chosen = _select(gram, cross, most)
@@ -34,10 +32,14 @@ def fit(present: AnyArray, outputs: AnyArray, weights: AnyArray, most: int, pinn
     inverse = both * xp.linalg.inv(xp.where(both, gram[:, None], xp.eye(gram.shape[1])))
     slopes = (inverse @ cross[..., None])[..., 0]
     residuals = targets - slopes @ terms
-    pulls = (inverse @ weighted[:, None]) * residuals[:, :, None]  # of each sample on each slope
+    variances = xp.empty(slopes.shape)
+    for output in range(outputs.shape[1]):
+        pulls = xp.matmul(inverse[:, output], weighted, out=terms)  # of each sample on each slope
+        pulls *= pulls
+        variances[:, output] = (pulls @ residuals[:, output, :, None] ** 2)[..., 0]
     return Fit(
         slopes,
-        xp.sqrt((pulls * pulls).sum(axis=3)),
+        xp.sqrt(variances),
         target_means - (slopes * term_means[:, None]).sum(axis=2),
         _r_squared(*(array[..., pinned:] for array in (outputs, residuals, weights))),
     )
@@ -45,10 +47,11 @@ def fit(present: AnyArray, outputs: AnyArray, weights: AnyArray, most: int, pinn
 
 def _centred(array: AnyArray, weights: AnyArray) -> tuple[AnyArray, AnyArray]:
     """The deviations, which are exactly 0 for a constant, and the means."""
-    shifted = array - array[..., :1]
+    shifted, first = array.astype(np.float64), array[..., :1].astype(np.float64)
+    shifted -= first
     mean = shifted @ weights.swapaxes(1, 2)
     shifted -= mean
-    return shifted, array[..., 0] + mean[..., 0]
+    return shifted, (first + mean)[..., 0]
 
 
 def _select(gram: AnyArray, cross: AnyArray, most: int) -> AnyArray:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpushap.coalitions.engine import Game
-from gpushap.coalitions.intervals import Bins, Interval, cut_between
+from gpushap.coalitions.intervals import Bins, Interval
 from gpushap.coalitions.verdicts import Verdict
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import row_slices
@@ -34,11 +34,20 @@ class Draws:
 class RuleSearch:
     """For one row of a game."""
 
-    def __init__(self, game: Game, row: int, bins: list[Bins], verdict: Verdict, max_length: int) -> None:
+    def __init__(
+        self,
+        game: Game,
+        row: int,
+        bins: list[Bins],
+        verdict: Verdict,
+        background_classes: Array,
+        max_length: int,
+    ) -> None:
         self._game, self._bins, self._verdict, self._max_length = game, bins, verdict, max_length
         self._position, self._engine = np.array([row]), game.engine
         self._own = runtime.to_host(game.rows[row])
         self.predicted = self._classes(self._own[None])[0]
+        self._agrees = background_classes == self.predicted
         used = np.flatnonzero(self._engine.used_players()).tolist()
         self._choices = {player: self._choices_for(player) for player in used}
 
@@ -59,44 +68,63 @@ class RuleSearch:
             agrees[part] = self._classes(samples) == self.predicted
         return agrees
 
-    def covered(self, rule: Rule) -> Array:
-        """Which background rows meet the rule."""
-        meets = np.ones(len(self._engine.weights), bool)
-        for column, interval in rule.items():
-            meets &= interval.holds(self._engine.background[:, column])
-        return meets
-
     def coverage(self, rule: Rule) -> float:
-        return min(float(self._engine.weights[self.covered(rule)].sum()), 1.0)
+        return min(float(self._engine.weights[self._covered(rule)].sum()), 1.0)
+
+    def observed(self, rule: Rule, among: Array | None = None) -> float:
+        """The precision on the background rows that meet the rule as they are, or NaN if none does."""
+        rows = self._covered(rule, among)
+        return (
+            float(np.average(self._agrees[rows], weights=self._engine.weights[rows]))
+            if len(rows)
+            else math.nan
+        )
 
     def grown(self, rule: Rule, goal: float, draws: Draws) -> tuple[Rule, float]:
-        """Tightens the rule until its precision on the draws reaches the goal. Gives the best one met."""
-        best = rule, float(self.agreement([rule], draws).mean())
-        screening = draws.first(_SCREENING)
+        """Tightens the rule until its precision reaches the goal. Gives the best one met."""
+        best, screening = (rule, float(self._precisions([rule], draws)[0])), draws.first(_SCREENING)
         for _ in range(_STEPS_PER_PLAYER * self._max_length):
-            if best[1] >= goal or not (candidates := list(self._tighter(rule))):
+            if best[1] >= goal or not (finalists := self._finalists(rule, screening)):
                 break
-            now, *agrees = self.agreement([rule, *candidates], screening)
-            # Among equals, one that changes predictions may pay off with the next, as in an exclusive or.
-            ranks = np.lexsort(((agrees != now).sum(axis=1), np.sum(agrees, axis=1)))[::-1]
-            finalists = [candidates[rank] for rank in ranks[:_FINALISTS]]
-            precision = self.agreement(finalists, draws).mean(axis=1)
-            chosen = (
-                self._widest(finalists, precision >= goal) if precision.max() >= goal else precision.argmax()
-            )
+            precision = self._precisions(finalists, draws)
+            passes = precision >= goal
+            chosen = self._widest(finalists, passes) if passes.any() else int(precision.argmax())
             rule = finalists[chosen]
             if precision[chosen] > best[1]:
                 best = rule, float(precision[chosen])
         return best
 
     def loosened(self, rule: Rule, goal: float, draws: Draws) -> Rule:
-        """Drops and widens conditions for as long as the precision on the draws stays at the goal."""
+        """Drops and widens conditions for as long as the precision stays at the goal."""
         while candidates := list(self._looser(rule)):
-            passes = self.agreement(candidates, draws).mean(axis=1) >= goal
+            passes = self._precisions(candidates, draws) >= goal
             if not passes.any():
                 break
             rule = candidates[self._widest(candidates, passes)]
         return rule
+
+    def _precisions(self, rules: list[Rule], draws: Draws) -> Array:
+        """On the draws or on real rows, whichever is lower. They differ where features are dependent."""
+        return np.fmin(self.agreement(rules, draws).mean(axis=1), [self.observed(rule) for rule in rules])
+
+    def _finalists(self, rule: Rule, screening: Draws) -> list[Rule]:
+        """The most promising ways to tighten the rule."""
+        candidates = list(self._tighter(rule))
+        agrees = self.agreement([rule, *candidates], screening)
+        precision = agrees[1:].mean(axis=1)
+        if rule:  # few enough rows are left to try every candidate on them too
+            among = self._covered(rule)
+            precision = np.fmin(precision, [self.observed(each, among) for each in candidates])
+        # Among equals, one that changes predictions may pay off with the next, as in an exclusive or.
+        ranks = np.lexsort(((agrees[1:] != agrees[0]).sum(axis=1), precision))[::-1]
+        return [candidates[rank] for rank in ranks[:_FINALISTS]]
+
+    def _covered(self, rule: Rule, among: Array | None = None) -> Array:
+        """The positions of the background rows that meet the rule."""
+        rows = np.arange(len(self._agrees)) if among is None else among
+        for column, interval in rule.items():
+            rows = rows[interval.holds(self._engine.background[rows, column])]
+        return rows
 
     def _widest(self, rules: list[Rule], allowed: Array) -> int:
         return max(np.flatnonzero(allowed).tolist(), key=lambda k: (-len(rules[k]), self.coverage(rules[k])))
@@ -131,13 +159,9 @@ class RuleSearch:
         column, bins = columns[0], self._bins[columns[0]]
         if len(columns) > 1 or not self._own_bin(column).is_range:
             return [{column: self._own_bin(column) for column in columns}]
-        own = bins.rounded(self._own[column])[()]
+        own = bins.rounded([self._own[column]])[0]
         # The cuts beside the row's own value serve a row whose bin straddles the boundary between classes.
-        beside = [cut_between(value, own) for value in bins.values[: np.searchsorted(bins.values, own)][-1:]]
-        beside += [
-            cut_between(own, value) for value in bins.values[np.searchsorted(bins.values, own, "right") :][:1]
-        ]
-        cuts = sorted({*bins.cuts.tolist(), *beside} - {-math.inf})
+        cuts = sorted({*bins.cuts.tolist(), *bins.cuts_beside(own)})
         return [
             {column: Interval(high=cut) if own <= bins.rounded(cut) else Interval(low=cut)} for cut in cuts
         ]

@@ -31,7 +31,8 @@ class AnchorExplainer:
 
     Its precision is the share of background rows that get the row's class, once their values that break the
     rule are replaced by background values that meet it. A rule is accepted when `nsamples` draws, which the
-    search has not seen, show with that `confidence` that its precision is at least `threshold`.
+    search has not seen, show with that `confidence` that its precision is at least `threshold`, and the
+    background rows that meet the rule as they are do not fall short of that.
     """
 
     def __init__(
@@ -75,8 +76,8 @@ class AnchorExplainer:
         return found[0] if game.table.single else Anchors(found)
 
     def _anchor(self, game: Game, row: int) -> Anchor:
-        search = RuleSearch(game, row, self._bins, self._verdict, self._max_length)
-        rng, weights = random_stream(self._seed, game.first_row + row), self._engine.weights
+        search = RuleSearch(game, row, self._bins, self._verdict, self._background_classes, self._max_length)
+        rng = random_stream(self._seed, game.first_row + row)
         rule: Rule = {}
         for aim in _AIMS:
             goal, draws = 1 - (1 - aim) * (1 - self._threshold), search.draw(self._nsamples // 4, rng)
@@ -89,7 +90,7 @@ class AnchorExplainer:
                 break
         prefixes = [dict(list(rule.items())[: length + 1]) for length in range(len(rule))]
         precisions = search.agreement(prefixes, fresh).mean(axis=1).tolist()
-        agrees, covered = self._background_classes == search.predicted, search.covered(rule)
+        observed = search.observed(rule)
         return Anchor(
             row=game.first_row + row,
             conditions=tuple(
@@ -100,12 +101,10 @@ class AnchorExplainer:
             precision=agreeing / self._nsamples,
             lower_bound=bound,
             confidence=self._confidence,
-            converged=bound >= self._threshold,
+            converged=bound >= self._threshold and not observed < self._threshold,
             coverage=search.coverage(rule),
-            observed_precision=float(np.average(agrees[covered], weights=weights[covered]))
-            if covered.any()
-            else math.nan,
-            base_precision=float(np.average(agrees, weights=weights)),
+            observed_precision=observed,
+            base_precision=search.observed({}),
         )
 
 

@@ -1,15 +1,15 @@
 """Break-down: fixes a row's values one at a time, always the one that moves the expected output most."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gpushap.coalitions.subgame import Subgame
+from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
 from gpushap.explainers.local import with_diagnostics
 from gpushap.explanation import Explanation
-from gpushap_kernels.arrays import Array
+from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 
 
@@ -20,10 +20,13 @@ class BreakDownExplainer(CoalitionExplainer):
     shape, and says when each feature was added, from 0. Each output has an order of its own.
     """
 
-    def __init__(
-        self, model: Any, data: Any, feature_names: Sequence[str] | None = None, **options: Any
-    ) -> None:
-        super().__init__(model, data, feature_names, "identity", **options)
+    def _check_options(self) -> None:
+        if self._link != "identity":
+            raise InputError("BreakDownExplainer takes no link: explain a function that gives log-odds")
+
+    def shap_values(self, X: Any) -> AnyArray:
+        """The steps, under the name that every explainer's values have."""
+        return self(X).values
 
     def __call__(self, X: Any, *, first_row: int = 0) -> Explanation:
         game = self._game(X, first_row)

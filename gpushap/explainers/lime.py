@@ -14,11 +14,12 @@ from gpushap.coalitions.local_fit import Fit, fit
 from gpushap.coalitions.neighbourhoods import BinnedNeighbourhood, ShapleyNeighbourhood
 from gpushap.coalitions.subgame import Subgame, random_stream, subgames
 from gpushap.errors import InputError
+from gpushap.explainers.base import expected_value
 from gpushap.explainers.local import table_engine, whole_number, with_diagnostics
 from gpushap.explanation import Explanation
 from gpushap.progress import progress_bar
 from gpushap.settings import require_choice, require_memory
-from gpushap_kernels.arrays import Array
+from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.cuda import runtime
 
@@ -69,6 +70,15 @@ class LimeExplainer:
         else:
             self._neighbourhood = ShapleyNeighbourhood(nsamples)
 
+    @property
+    def expected_value(self) -> float | Array:
+        """The mean output on the background. Each row's line has its own intercept, in `base_values`."""
+        return expected_value(self._engine.base)
+
+    def shap_values(self, X: Any) -> AnyArray:
+        """The weights, under the name that every explainer's values have."""
+        return self(X).values
+
     def __call__(self, X: Any, *, first_row: int = 0) -> Explanation:
         engine, game, near = self._engine, self._engine.game(X, first_row), self._neighbourhood
         xp, n_players = engine.xp, len(engine.players.names)
@@ -98,7 +108,9 @@ class LimeExplainer:
             subgame, random_stream(self._seed, subgame.block)
         )
         on_device = runtime.is_device_array(outputs)
-        together = tile_bytes(on_device) // (32 * present[0].size * outputs.shape[1])
+        n_players, n_samples = present.shape[1:]
+        numbers_per_row = n_players * n_samples + outputs.shape[1] * (n_samples + n_players**2)
+        together = tile_bytes(on_device) // (48 * numbers_per_row)
         with serial_blas():
             parts = list(
                 in_threads(

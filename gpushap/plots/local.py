@@ -27,7 +27,7 @@ def lime(
     require_count("max_display", max_display)
     row, found = _row_of("lime", "LimeExplainer", explanation, output)
     values = row.values[0].astype(np.float64)
-    count = max(np.count_nonzero(values), 1)
+    count = max(int(np.count_nonzero(values)), 1)
     shown = np.argsort(-np.abs(values), kind="stable")[: min(max_display, count)]
     margins = np.zeros(len(shown)) if row.error_std is None else style.Z95 * row.error_std[0, shown]
     ax, lines, heights = (

@@ -45,6 +45,23 @@ def test_printed_rules_hold_their_precision_on_fresh_samples(device):
     assert np.median(anchors.to_frame()["coverage"]) > 0.1
 
 
+def test_rules_hold_on_real_rows_when_features_are_correlated():
+    def twins(n_rows, seed):
+        X = normal(n_rows, seed, 2)
+        return X.assign(x1=X["x0"] + X["x1"])
+
+    def model(X):
+        """Breaking the twins apart almost always makes this true."""
+        return ((X["x1"] - X["x0"]).abs() > 0.7).to_numpy()
+
+    rows, fresh, shares = twins(12, 1), twins(100_000, 2), []
+    for anchor in AnchorExplainer(model, twins(5000, 0))(rows):
+        assert anchor.converged
+        inside = fresh.query(anchor.rule.replace("AND", "and"))
+        shares += [np.mean(model(inside) == anchor.predicted)] * (anchor.coverage > 0.01)
+    assert len(shares) > 5 and min(shares) > 0.93
+
+
 def test_a_rule_just_short_of_the_threshold_is_seldom_accepted():
     background = np.array([[0.0]] * 94 + [[1]] * 6)
     anchors = AnchorExplainer(lambda X: X[:, 0], background, nsamples=200)(np.zeros((100, 1)))

@@ -41,7 +41,7 @@ def test_each_output_follows_its_own_greedy_path(device):
     np.testing.assert_array_equal(e.diagnostics["step"], steps)
     np.testing.assert_array_equal(e[2, [3, 1], 1].diagnostics["step"], steps[2, [3, 1], 1])
     np.testing.assert_array_equal(explainer(rows[2]).diagnostics["step"], steps[2])
-    assert_close(e.values.sum(axis=1) + explainer.expected_value, model(rows))
+    assert_close(explainer.shap_values(rows).sum(axis=1) + explainer.expected_value, model(rows))
     assert explainer(rows[:0]).shape == (0, 5, 2)
 
 
@@ -70,6 +70,8 @@ def test_an_image_is_broken_down_by_segment():
     assert e.diagnostics["step"].tolist() == [1, 0]
 
 
-def test_a_background_is_needed():
+def test_bad_input_is_named():
+    with pytest.raises(InputError, match="takes no link"):
+        BreakDownExplainer(lambda X: np.full(len(X), 0.5), data(2)[1], link="logit")
     with pytest.raises(InputError, match="needs a background"):
         BreakDownExplainer(three_way, None)

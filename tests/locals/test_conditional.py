@@ -76,6 +76,13 @@ def test_categories_are_taken_from_the_background(device):
     assert_close(e.values[:, 5], rows["code"] - background["code"].mean())
 
 
+def test_a_flag_is_never_given_a_fraction():
+    table = gaussian(40, 0)
+    table[:, 3] = table[:, 3] > 3
+    e = conditional(lambda X: X[:, 3] == 1, table)(table[:4])
+    assert_close(e.values, np.outer(table[:4, 3] - table[:, 3].mean(), [0, 0, 0, 1]))
+
+
 def test_sampled_values_do_not_depend_on_batches():
     table = np.random.default_rng(0).normal(size=(30, 12)).cumsum(axis=1)
     explainer = conditional((np.ones(12), 0.0), table, nsamples=200)
@@ -92,7 +99,7 @@ def test_bad_input_is_named(device):
     with pytest.raises(InputError, match="'Feature 2' is missing or infinite in row 105"):
         conditional(model, background, device=device)(gappy, first_row=100)
     assert np.isfinite(conditional(model, gappy, categorical_features=[2], device=device)(gappy).values).all()
-    with pytest.raises(InputError, match="4 numeric features from 4 background row"):
+    with pytest.raises(InputError, match="covariance from 4 background row"):
         conditional(model, background[:4])
     with pytest.raises(InputError, match="needs a table"):
         conditional(model, gpushap.Superpixels([[0, 1]]))

@@ -27,6 +27,7 @@ def test_the_shapley_kernel_gives_shapley_values(device):
     assert_close(e.values, shapley_values(worth), 1e-6)
     assert_close(e.base_values, worth[:, 0], 1e-6)
     assert e.error_std is None
+    assert_close(explainer.shap_values(rows).sum(axis=1) + explainer.expected_value, two_outputs(rows))
 
 
 def test_sampled_shapley_values_are_within_their_errors():
