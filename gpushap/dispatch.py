@@ -44,7 +44,7 @@ def explain(
     `method` is "auto", "tree", "linear", "exact", "kernel", "permutation" or "sampling". Only tree models
     need no background. `options` go to the explainer or to its call. A Dask frame gives a lazy Dask frame.
     """
-    call_options = {name: options.pop(name) for name in _CALL_OPTIONS if name in options}
+    call_options = _given({name: options.pop(name, None) for name in _CALL_OPTIONS})
     if call_options.get("interactions") is False:
         del call_options["interactions"]
     explainer = make_explainer(
@@ -69,7 +69,10 @@ def make_explainer(
 ) -> Any:
     """With `interactions`, "auto" chooses among the methods that give them."""
     require_choice("method", method, ("auto", "tree", "linear", *_ANY_MODEL))
-    options["device"] = device
+    options = _given(options) | {"device": device}
+    usual = ("auto",) if background is None else ("auto", "interventional")
+    if options.get("feature_perturbation") in usual:
+        del options["feature_perturbation"]
     if method in _ANY_MODEL:
         return _build(_ANY_MODEL[method], (model, background), options)
     whole = _whole_model(model)
@@ -88,8 +91,6 @@ def make_explainer(
         raise InputError(
             f"{_describe(model)} can be explained only against a background: pass some typical rows"
         )
-    if options.get("feature_perturbation") in ("auto", "interventional"):
-        del options["feature_perturbation"], exact["feature_perturbation"]
     if interactions or (
         "nsamples" not in options and _count_players(background, options) <= _MOST_ENUMERATED
     ):
@@ -111,6 +112,10 @@ def _direct_explainer(model: Any, background: Any, options: dict[str, Any], inte
         if any(library_of(kind) == "catboost" for kind in type(model).__mro__):
             return _build(CatBoostExplainer, (model,), options)
         raise NotAForest(f"{error}. Pass a background, and it will be explained as any other model") from None
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _is_implied(option: str, value: Any) -> bool:

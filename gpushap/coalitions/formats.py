@@ -41,7 +41,12 @@ class Column:
             raise InputError(f"column {name!r} holds integers beyond 2**53, but the background's does not")
         numbers = pd.Series(numbers_of(series.array if series.dtype.kind != "O" else series.to_numpy(), name))
         own = series.dtype if series.dtype.kind in "fiub" else numbers.dtype
-        return Column(_common(self.dtype, own)), numbers.to_numpy(np.float64, na_value=np.nan)
+        values = numbers.to_numpy(np.float64, na_value=np.nan)
+        # One row taken from a frame has lost its dtypes, so the background's stand wherever they can.
+        plain = getattr(self.dtype, "numpy_dtype", self.dtype)
+        holds_nan = plain is not self.dtype or plain.kind == "f"
+        fits = _survives(values[~np.isnan(values)] if holds_nan else values, plain)
+        return self if fits else Column(_common(self.dtype, own)), values
 
     def _read_cells(self, series: pd.Series, name: str) -> tuple["Column", Array]:
         known, cells = list(self.cells or ()), series.tolist()
@@ -56,9 +61,9 @@ class Column:
             raise InputError(f"column {name!r} holds lists or other nested values") from None
         dtype = self.dtype
         if isinstance(dtype, pd.CategoricalDtype):
-            labels = [cell for cell in known if not pd.isna(cell)]
+            labels = list(dict.fromkeys(cell for cell in known if not pd.isna(cell)))
             if len(labels) > len(dtype.categories):
-                dtype = pd.CategoricalDtype(list(dict.fromkeys(labels)), dtype.ordered)
+                dtype = pd.CategoricalDtype(labels, dtype.ordered)
         elif len(known) > len(self.cells or ()):
             dtype = _common(dtype, series.dtype)
         return Column(dtype, tuple(known)), codes
@@ -213,7 +218,7 @@ def _common(first: Any, second: Any) -> Any:
 
 
 def _survives(values: AnyArray, dtype: Any) -> bool:
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         return bool(module_of(values).all(values.astype(dtype) == values))
 
 

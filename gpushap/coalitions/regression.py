@@ -25,7 +25,7 @@ from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 
 _RIDGE = 1e-9  # on triples, in case a small design cannot tell some apart
-_MOST_ENTRIES = 2**23  # pairs × terms, for all triples
+_MOST_SHARED_ENTRIES, _MOST_OWN_ENTRIES = 2**25, 2**23  # pairs × terms, for all rows and for each
 _MOST_LEADERS = 10
 _KEPT = 16  # designs
 
@@ -34,7 +34,7 @@ _KEPT = 16  # designs
 class Factors:
     """What all rows that share a design share. Its lines are scaled by the root of each pair's weight."""
 
-    signs: AnyArray  # (pairs, players)
+    signs: AnyArray  # (pairs, players) int8
     root_weights: AnyArray  # (pairs, 1)
     undrawn: AnyArray  # (pairs, 1)
     terms: AnyArray  # (pairs, terms): players first
@@ -78,19 +78,20 @@ def _with_affordable_triples(design: Design) -> Factors:
     n_terms = n_players + math.comb(n_players, 3)
     if n_pairs == count_pairs(n_players):
         return _factorise(design)
-    if n_terms <= 0.7 * n_pairs and n_terms * n_pairs <= _MOST_ENTRIES:
+    if n_terms <= 0.7 * n_pairs and n_terms * n_pairs <= _MOST_SHARED_ENTRIES:
         return _factorise(design, all_triples=True)
     # The more players there are, the less noise a few triples explain, and the fewer are worth fitting.
     affordable = [
         count
         for count in range(3, min(_MOST_LEADERS, n_players) + 1)
-        if math.comb(count, 3) <= (n_pairs - n_players) * min(count / n_players, 0.3)
+        if math.comb(count, 3)
+        <= min((n_pairs - n_players) * min(count / n_players, 0.3), _MOST_OWN_ENTRIES / n_pairs)
     ]
     return _factorise(design, n_leaders=max(affordable, default=0))
 
 
 def _factorise(design: Design, all_triples: bool = False, n_leaders: int = 0) -> Factors:
-    signs, roots = 2.0 * design.members - 1, np.sqrt(design.weights)[:, None]
+    signs, roots = 2 * design.members.astype(np.int8) - 1, np.sqrt(design.weights)[:, None]
     n_players = signs.shape[1]
     terms = signs - signs.mean(axis=1, keepdims=True)
     if all_triples:
@@ -141,7 +142,7 @@ def _triples(count: int) -> Array:
 def _triple_terms(signs: AnyArray, triples: Array) -> AnyArray:
     """(..., triples, pairs) from signs (..., players, pairs)."""
     first, second, third = (signs[..., places, :] for places in triples)
-    return first * second * third - (first + second + third) / 3
+    return (3 * first * second * third - first - second - third).astype(np.float64) / 3
 
 
 def _transposed(stack: AnyArray) -> AnyArray:

@@ -58,7 +58,9 @@ def _select(terms: Array, observed: Array, total: float, penalty: Penalty) -> Ar
     if isinstance(penalty, int):
         slopes = linear_model.lars_path(x, y, max_iter=penalty, return_path=False)[2]
     elif isinstance(penalty, str):
-        slopes = linear_model.LassoLarsIC(penalty, fit_intercept=False).fit(x, y).coef_
+        misfit = y - x @ np.linalg.lstsq(x, y)[0]
+        noise = misfit @ misfit / max(len(x) - x.shape[1], 1) + 1e-12
+        slopes = linear_model.LassoLarsIC(penalty, fit_intercept=False, noise_variance=noise).fit(x, y).coef_
     else:
         slopes = linear_model.LassoLars(penalty * scale / size, fit_intercept=False).fit(x, y).coef_
     return np.flatnonzero(slopes) if slopes.any() else np.argmax(np.abs(y @ x), keepdims=True)

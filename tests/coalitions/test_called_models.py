@@ -209,3 +209,13 @@ def test_a_library_that_reads_columns_by_position_gets_them_in_its_own_order():
     exact = shapley_values(marginal_worth(model.predict, rows, frame[:4]))
     for each in (model, model.booster_, model.booster_.predict):
         assert_close(gpushap.explain(each, rows, frame[:4].iloc[:, ::-1]).values, exact)
+
+
+def test_one_row_of_a_frame_gets_its_dtypes_back():
+    frame = pd.DataFrame({"n": [1, 2], "x": np.float32([0.5, 1]), "kind": pd.Categorical([7, 8])})
+
+    def model(X):
+        assert X.dtypes.equals(frame.dtypes)
+        return X["n"] + X["x"] + X["kind"].cat.codes
+
+    assert ExactExplainer(model, frame).shap_values(frame.iloc[1]).tolist() == [0.5, 0.25, 0.5]

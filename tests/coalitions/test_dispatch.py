@@ -35,7 +35,7 @@ TABLE.loc[::7, "c"] = np.nan
 
 
 def test_the_best_exact_method_is_chosen_and_recorded():
-    tree, ridge = DecisionTreeRegressor(max_depth=3).fit(X, Y), Ridge().fit(X, Y)
+    tree, ridge = DecisionTreeRegressor(random_state=0).fit(X, Y), Ridge().fit(X, Y)
     boosted = GradientBoostingClassifier(n_estimators=9, random_state=0).fit(X, np.median(Y) < Y)
     logistic = LogisticRegression().fit(X, Y > 0)
     assert gpushap.explain(tree, ROWS, seed=1).method == "tree"

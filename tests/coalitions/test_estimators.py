@@ -245,3 +245,11 @@ def test_what_cannot_be_done_is_refused_before_any_sample():
 def test_a_bad_option_is_named(option):
     with pytest.raises(InputError, match=next(iter(option))):
         KernelExplainer(lambda X: 9 + three_way(X), data(5)[1], **option)
+
+
+@pytest.mark.parametrize("n_players", [1, 2, 3])
+@pytest.mark.parametrize("kind", SAMPLED)
+def test_the_fewest_players_work(kind, n_players):
+    slopes, options = np.arange(1, n_players + 1), {"l1_reg": "aic"} if kind is KernelExplainer else {}
+    explainer = kind(lambda X: X @ slopes, np.zeros((1, n_players)), **options)
+    assert_close(explainer.shap_values(np.ones(n_players)), slopes)
