@@ -9,7 +9,7 @@ import xgboost
 from gpushap.models.importing import import_forest
 
 FEATURES = ["unit price", "count", "region", "age"]
-REGIONS = ["EU", "NA", "Süd, Ost", "rare"]
+REGIONS = ["EU", "NA", "South, East", "rare"]
 
 
 def table(rows=50):

@@ -18,6 +18,7 @@ from gpushap.batch.sources import read_features
 from tests.batch import shop
 
 TABLE = shop.table()
+ACCENTED = TABLE.assign(größe="süß")
 
 
 def csv(frame=TABLE, **options):
@@ -51,7 +52,6 @@ VARIATIONS = {
     "title": "Sales, by region;2024\n\nsep=,\n" + csv(),
     "header spelling": csv(TABLE.set_axis(["ID", " Unit_Price", "COUNT ", "Region", "Age"], axis=1)),
     "padded": csv(sep=";").replace(";", " ; "),
-    "decomposed accents": unicodedata.normalize("NFD", csv()),
     "pandas index": csv(index=True),
     "shuffled, with a surplus": csv(TABLE.assign(note="two\nlines").iloc[:, ::-1]),
     **{f"missing as {word}": csv(na_rep=word) for word in ("N/A", "NULL", "nan", "#N/A", "\\N", "None")},
@@ -70,7 +70,7 @@ def test_a_csv_file_as_people_save_it_gives_the_clean_files_result(variation, tm
     [
         ("data.csv.gz", gzip.compress(csv().encode()), {}),
         ("data.csv.zst", pa.compress(csv().encode(), "zstd", asbytes=True), {}),
-        ("data.csv", csv().encode("cp1252"), {"encoding": "cp1252"}),
+        ("data.csv", csv(ACCENTED).encode("cp1252"), {"encoding": "cp1252"}),
         ("data.txt", csv(sep="\t").encode("utf-16"), {"encoding": "utf-16"}),
         ("data.csv", csv(na_rep="?"), {"na": "?"}),
         ("data.csv", csv(TABLE.fillna({"age": -999})), {"na": "-999"}),
@@ -109,7 +109,7 @@ HEAD = "unit price;count;region;age\n"
         (HEAD + "1,5;2;EU;3\n1.234;2;EU;3\n", r"row 1 .*'1.234' is not a number with the decimal mark ','"),
         (HEAD.replace(";", ",") + '"1,234",2,EU,3\n', "no thousands separator"),
         (HEAD + "1;2;0;3\n", "'region': '0' is not one of the model's categories"),
-        (csv().encode("cp1252"), "--encoding"),
+        (csv(ACCENTED).encode("cp1252"), "--encoding"),
         (csv().encode("utf-16"), "--encoding"),
         (csv(TABLE.replace({"id": {"00003": "x" * 70_000}})).encode()[:-9] + b"\xfc,1\n", "--encoding"),
     ],
@@ -215,11 +215,13 @@ def test_lightgbm_keeps_spaces_and_categories_and_warns_of_a_new_label(
     name, unused_category, tmp_path, caplog
 ):
     train = shop.table(300)
+    train["region"] = train.region.cat.rename_categories({"South, East": "Süd"})
     X = train[shop.FEATURES].assign(**{"shop": pd.Categorical(["a"] * 300)} if unused_category else {})
     model = lightgbm.LGBMRegressor(n_estimators=4, min_data_per_group=5, n_jobs=1, verbose=-1)
     model.fit(X, shop.target(train))
     rows = X[:40].assign(region=X.region[:40].cat.rename_categories({"EU": "eu"}))
-    result = explained(tmp_path, csv(rows) if "csv" in name else rows.to_parquet(), name, model)
+    decomposed = unicodedata.normalize("NFD", csv(rows))
+    result = explained(tmp_path, decomposed if "csv" in name else rows.to_parquet(), name, model)
     assert_allclose(result["shap_unit price"], model.predict(rows, pred_contrib=True)[:, 0], atol=1e-4)
     assert_allclose(result.prediction, model.predict(rows), atol=1e-4)
     assert caplog.text.count("'eu' is not one of the model's categories") == 1
