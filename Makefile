@@ -3,13 +3,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-consumers lint benchmark
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+# Libraries that compute with shap pin older packages, so they get an environment of their own.
+test-consumers:
+	$(MAKE) VENV=$(VENV)-consumers $(VENV)-consumers/has-consumers
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-consumers/bin/pytest tests/integrations/consumers $(ARGS)
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .

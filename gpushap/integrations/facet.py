@@ -6,6 +6,7 @@ from facet.explanation.base import BaseExplainer, ExplainerFactory
 from pytools.expression.atomic import Id
 
 from gpushap.explainers.tree import TreeExplainer
+from gpushap.integrations.rounding import without_residue
 from gpushap_kernels.arrays import Array
 
 __all__ = ["TreeExplainerFactory"]
@@ -17,15 +18,13 @@ class TreeExplainerFactory(ExplainerFactory[Any]):
     With `uses_background_dataset`, values are interventional, against the whole of the inspected sample.
     """
 
-    def __init__(
-        self, *, model_output: str = "raw", uses_background_dataset: bool = False, **options: Any
-    ) -> None:
+    def __init__(self, *, uses_background_dataset: bool = False, **options: Any) -> None:
         super().__init__(**options)
-        self.model_output, self._uses_background = model_output, uses_background_dataset
+        self._uses_background = uses_background_dataset
 
     @property
     def explains_raw_output(self) -> bool:
-        return self.model_output == "raw"
+        return self.explainer_kwargs.get("model_output", "raw") == "raw"
 
     @property
     def supports_shap_interaction_values(self) -> bool:
@@ -39,11 +38,10 @@ class TreeExplainerFactory(ExplainerFactory[Any]):
         self._validate_background_dataset(data)
         background = data if self._uses_background else None
         options = {"precision": "float64", "progress": False, **self.explainer_kwargs}
-        return _Explainer(model, TreeExplainer(model, background, self.model_output, **options))
+        return _Explainer(model, TreeExplainer(model, background, **options))
 
     def to_expression(self) -> Any:
         return Id(type(self))(
-            model_output=self.model_output,
             uses_background_dataset=self._uses_background,
             **self.explainer_kwargs,
         )
@@ -65,4 +63,4 @@ class _Explainer(BaseExplainer):
         return self._engine.shap_values(X, y)
 
     def shap_interaction_values(self, X: Any, y: Any = None) -> Array:
-        return self._engine.shap_interaction_values(X, y)
+        return without_residue(self._engine.shap_interaction_values(X, y), self._engine.forest.n_outputs > 1)

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from gpushap.explainers.tree import TreeExplainer
 from gpushap.integrations.handover import REFUSALS, Arguments, Options, Uncovered, decline_if
+from gpushap.integrations.rounding import without_residue
 from gpushap.models.importing import is_tree_model
 from gpushap_kernels.arrays import Array
 
@@ -38,10 +39,8 @@ class TreeStandIn:
     def shap_interaction_values(self, explainer: Any, call: Arguments) -> Array | list[Array]:
         engine, library = self._engine(explainer, call), _native_library(explainer)
         decline_if(explainer.model.model_output != "raw", "interactions of an output other than the raw one")
-        values, several = (
-            engine.shap_interaction_values(_rows(call["X"], explainer)),
-            engine.forest.n_outputs > 1,
-        )
+        several = engine.forest.n_outputs > 1
+        values = without_residue(engine.shap_interaction_values(_rows(call["X"], explainer)), several)
         if library == "catboost":
             return list(np.moveaxis(values, -1, 0)) if several else values
         if library == "xgboost" or several:

@@ -31,7 +31,9 @@ def estimator(library, task):
     if library == "xgboost":
         import xgboost
 
-        return getattr(xgboost, f"XGB{kind}")(n_estimators=8, max_depth=3, n_jobs=1)
+        # Against a background, shap 0.51 gives every class the first one's intercept.
+        options = {"base_score": 0.5} if task == "multiclass" else {}
+        return getattr(xgboost, f"XGB{kind}")(n_estimators=8, max_depth=3, n_jobs=1, **options)
     if library == "lightgbm":
         import lightgbm
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import shap
 from shap.utils._legacy import DenseData
-from xgboost import DMatrix
+from xgboost import DMatrix, XGBClassifier
 
-from tests.integrations.samples import BACKGROUND, ROWS, TARGETS, X, fitted, patched
+from tests.integrations.samples import BACKGROUND, ROWS, TARGETS, X, estimator, fitted, patched
 from tests.oracles import assert_close, interaction_values, marginal_worth, shapley_values
 
 A, B = ROWS.to_numpy(), BACKGROUND.to_numpy()
@@ -49,8 +49,17 @@ def interactions_with_a_background():
 
 
 def rows_on_thresholds():
-    model = fitted("xgboost")
-    return lambda: shap.TreeExplainer(model, BACKGROUND).shap_values(X), exact(model.predict, X, BACKGROUND)
+    rounded = X.round(1)
+    model = estimator("lightgbm", "regression").fit(2 * rounded, TARGETS["regression"])
+    rows, background = rounded[:40], rounded[100:120]  # odd tenths lie halfway between the training values
+    right = exact(model.predict, rows, background)
+    return lambda: shap.TreeExplainer(model, background).shap_values(rows, check_additivity=False), right
+
+
+def intercepts_of_several_classes():
+    model = XGBClassifier(n_estimators=2, n_jobs=1).fit(X, TARGETS["multiclass"])
+    right = model.predict(BACKGROUND, output_margin=True).mean(axis=0)
+    return lambda: shap.TreeExplainer(model, BACKGROUND)(ROWS).base_values[0], right
 
 
 def base_value_before_the_first_call():
@@ -94,7 +103,9 @@ def probabilities_of_several_classes():
 def cells_that_are_nearly_equal():
     rows, background = A + 1e7, B + 1e7
     function = lambda cells: product(cells - 1e7)  # noqa: E731
-    return lambda: shap.KernelExplainer(function, background).shap_values(rows), exact(function, rows, background)
+    return lambda: shap.KernelExplainer(function, background).shap_values(rows), exact(
+        function, rows, background
+    )
 
 
 def fractions_against_whole_numbers():
@@ -125,6 +136,7 @@ CASES = [
     rows_on_thresholds,
     base_value_before_the_first_call,
     catboosts_bias,
+    intercepts_of_several_classes,
     zeros_that_mean_missing,
     probabilities_of_several_classes,
     cells_that_are_nearly_equal,

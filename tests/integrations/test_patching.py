@@ -93,7 +93,9 @@ def test_a_model_that_is_refitted_is_explained_as_it_is_now():
         explainer = shap.ExactExplainer(model.predict, BACKGROUND)
         explainer(ROWS)
         model.fit(X, X.b)
-        np.testing.assert_allclose(explainer(ROWS).values, (ROWS - BACKGROUND.mean()) * model.coef_, atol=1e-12)
+        np.testing.assert_allclose(
+            explainer(ROWS).values, (ROWS - BACKGROUND.mean()) * model.coef_, atol=1e-12
+        )
 
 
 def test_errors_are_shaps_own_and_a_reason_is_logged_once():
@@ -150,7 +152,9 @@ def command(*arguments, cwd):
     return subprocess.run(line, cwd=cwd, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("start", [["folder/job.py"], ["--device", "cpu", "-m", "job"]], ids=["file", "module"])
+@pytest.mark.parametrize(
+    "start", [["folder/job.py"], ["--device", "cpu", "-m", "job"]], ids=["file", "module"]
+)
 def test_the_command_runs_a_script_as_python_would(tmp_path, start):
     (folder := tmp_path / "folder").mkdir()
     (folder / "neighbour.py").touch()

@@ -190,7 +190,9 @@ def with_holes(rows):
 
 GROUPED = DenseData(B, ["ab", "cde"], [np.array([0, 1]), np.array([2, 3, 4])])
 LEFT = {
-    "no such method": lambda: shap.Explainer(words, shap.maskers.Text())(["a good day", "not so good"]).values,
+    "no such method": lambda: (
+        shap.Explainer(words, shap.maskers.Text())(["a good day", "not so good"]).values
+    ),
     "the masker is a Partition": lambda: shap.ExactExplainer(cubic, shap.maskers.Partition(B))(A),
     "the masker is a function": lambda: shap.Explainer(cubic, lambda mask, x: (x * mask)[None], seed=0)(A),
     "error_bounds": lambda: shap.PermutationExplainer(cubic, B, seed=0)(A, error_bounds=True),

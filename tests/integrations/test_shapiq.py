@@ -21,7 +21,10 @@ def test_worths_are_the_models_mean_outputs(library, device):
 
 def test_shapiq_computes_values_and_interactions_from_it():
     model = fitted("forest")
-    game, worth = MarginalGame(model, BACKGROUND, ROWS[:1]), marginal_worth(model.predict, ROWS[:1], BACKGROUND)
+    game, worth = (
+        MarginalGame(model, BACKGROUND, ROWS[:1]),
+        marginal_worth(model.predict, ROWS[:1], BACKGROUND),
+    )
     values = shapiq.KernelSHAP(n=5).approximate(32, game)
     assert_close(values.get_n_order_values(1), shapley_values(worth)[0], 1e-6)
     pairs = shapiq.ExactComputer(game=game, n_players=5)("SII", order=2)

@@ -19,7 +19,10 @@ y = TARGETS["regression"]
 
 
 @parametrize_with_checks(
-    [ShapTransformer(DecisionTreeRegressor(max_depth=3, random_state=0)), ShapTransformer(Ridge(), background=9)]
+    [
+        ShapTransformer(DecisionTreeRegressor(max_depth=3, random_state=0)),
+        ShapTransformer(Ridge(), background=9),
+    ]
 )
 def test_it_follows_scikit_learns_conventions(estimator, check):
     check(estimator)
@@ -28,7 +31,9 @@ def test_it_follows_scikit_learns_conventions(estimator, check):
 @pytest.mark.parametrize("library", ["forest", "neighbours"])
 def test_each_feature_and_class_has_a_named_column(library):
     labels = TARGETS["multiclass"].map({0: "low", 1: "mid", 2: "high"})
-    step = ShapTransformer(estimator(library, "multiclass"), background=BACKGROUND).set_output(transform="pandas")
+    step = ShapTransformer(estimator(library, "multiclass"), background=BACKGROUND).set_output(
+        transform="pandas"
+    )
     frame = step.fit(X, labels).transform(X[5:9])
     exact = shapley_values(marginal_worth(step.estimator_.predict_proba, X[5:9], BACKGROUND))
     assert frame.index.tolist() == [5, 6, 7, 8] and frame.shape == (4, 15)
@@ -42,7 +47,9 @@ def test_a_frozen_model_is_explained_by_its_trees_without_refitting():
 
 
 def test_a_drawn_background_follows_the_seed():
-    bases = [ShapTransformer(Ridge(), background=9, random_state=s).fit(X, y).expected_value_ for s in (1, 1, 2)]
+    bases = [
+        ShapTransformer(Ridge(), background=9, random_state=s).fit(X, y).expected_value_ for s in (1, 1, 2)
+    ]
     assert bases[0] == bases[1] != bases[2]
     assert ShapTransformer(Ridge(), background=10**6).fit(X, y).expected_value_ == pytest.approx(y.mean())
 

@@ -29,7 +29,9 @@ def test_a_boosted_models_tables_are_the_same(library, task):
 
 @pytest.mark.parametrize(("library", "method"), [("linear", "linear"), ("neighbours", "kernel")])
 def test_other_models_tables_are_the_same(library, method):
-    assert_unchanged(lambda: tables(explainer_of(library, "regression", 6, shap=method, X_background=BACKGROUND)))
+    assert_unchanged(
+        lambda: tables(explainer_of(library, "regression", 6, shap=method, X_background=BACKGROUND))
+    )
 
 
 def test_the_dashboard_is_built():

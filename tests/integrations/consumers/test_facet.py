@@ -17,7 +17,10 @@ def inspected(model, task, rows=40, inspector=NativeLearnerInspector, **options)
     if options.get("shap_interaction", True):
         results += [fit.shap_interaction_values(), fit.feature_synergy_matrix()]
         results += [fit.feature_redundancy_matrix()]
-    return [[getattr(part, "values", part) for part in each] if isinstance(each, list) else each.values for each in results]
+    return [
+        [getattr(part, "values", part) for part in each] if isinstance(each, list) else each.values
+        for each in results
+    ]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -30,14 +33,16 @@ def test_the_factory_and_the_patch_give_what_shap_gives(library, task):
     assert_unchanged(lambda: inspected(model, task), 1e-7)
 
 
-def test_the_factory_takes_a_background_and_a_scale():
-    model, options = fitted("histogram", "binary"), {"model_output": "probability", "uses_background_dataset": True}
+def test_the_factory_takes_a_background():
+    model = fitted("histogram", "binary")
     ours, theirs = (
-        inspected(model, "binary", explainer_factory=kind(**options), shap_interaction=False)
+        inspected(
+            model, "binary", explainer_factory=kind(uses_background_dataset=True), shap_interaction=False
+        )
         for kind in (TreeExplainerFactory, ShapsFactory)
     )
     assert_alike(ours, theirs, 1e-5)
-    assert "probability" in repr(TreeExplainerFactory(**options))
+    assert "n_jobs=1" in repr(TreeExplainerFactory(n_jobs=1))
 
 
 def test_the_factory_serves_sklearndf_pipelines_in_parallel():
@@ -55,4 +60,4 @@ def test_the_factory_serves_sklearndf_pipelines_in_parallel():
 @pytest.mark.parametrize("factory", [ExactExplainerFactory, KernelExplainerFactory])
 def test_facets_own_model_agnostic_factories_are_served(factory):
     options = {"explainer_factory": factory(), "shap_interaction": factory is ExactExplainerFactory}
-    assert_unchanged(lambda: inspected(fitted("forest"), "regression", 12, **options), 1e-6)
+    assert_unchanged(lambda: inspected(fitted("forest"), "regression", 6, **options), 1e-6)

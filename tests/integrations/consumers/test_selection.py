@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from probatus.feature_elimination import ShapRFECV
 from probatus.interpret import ShapModelInterpreter
@@ -5,12 +6,15 @@ from shap_select import shap_select
 
 from tests.integrations.samples import TARGETS, TASKS, X, assert_unchanged, estimator, fitted
 
+# Rounded values land on LightGBM's thresholds, and there shap fails its own additivity check.
+UNROUNDED = X + np.random.default_rng(0).normal(0, 0.01, X.shape)
+
 
 @pytest.mark.parametrize("library", ["lightgbm", "linear"])
 def test_probatus_eliminates_the_same_features(library):
     def script():
         search = ShapRFECV(estimator(library, "binary"), step=1, cv=2, n_jobs=1, random_state=0)
-        report = search.fit_compute(X, TARGETS["binary"])
+        report = search.fit_compute(UNROUNDED, TARGETS["binary"])
         assert len(report) == 5
         return report
 
