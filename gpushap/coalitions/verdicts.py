@@ -10,6 +10,8 @@ from gpushap.coalitions.engine import Engine
 from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.coalitions.networks import NetworkEvaluator
 from gpushap.errors import InputError
+from gpushap.models.mlp import is_mlp
+from gpushap.models.pipeline import is_pipeline, split_pipeline
 from gpushap_kernels.arrays import AnyArray, Array
 
 _ADVICE = "pass a classifier, or a function that returns class numbers or probabilities"
@@ -42,29 +44,40 @@ def find_verdict(model: Any, engine: Engine, outputs: Array) -> Verdict:
     evaluator, classes = engine.evaluator, engine.classes
     method = model.__name__ if inspect.ismethod(model) else None
     owner = model.__self__ if method else model
-    is_classifier, head = classes is not None or not hasattr(owner, "fit"), None
-    if isinstance(evaluator, ForestEvaluator | NetworkEvaluator):
-        link = (evaluator.forest if isinstance(evaluator, ForestEvaluator) else evaluator.network).link
-        kind, head = link and link.function, evaluator.head
-        if kind == "logistic" and engine.n_outputs > 1 and len(classes or ()) < 3 and not head.both_classes:
-            raise InputError("an anchor explains one predicted class, but this model predicts several labels")
-        is_classifier = classes is not None or kind in ("logistic", "softmax")
-    if not is_classifier:
+    if not _predicts_one_class(owner, method, engine):
         raise InputError(
-            f"an anchor explains a predicted class, but this {type(owner).__name__} is no classifier: "
-            f"{_ADVICE}, such as lambda X: model.predict(X) > 0"
+            f"an anchor explains a predicted class, but this {type(owner).__name__} predicts numbers or "
+            f"several labels: {_ADVICE}, such as lambda X: model.predict(X) > 0"
         )
-    if classes is not None and len(classes) != max(engine.n_outputs, 2) and engine.n_outputs > 1:
-        raise InputError(f"the model has {len(classes)} classes but {engine.n_outputs} outputs: {_ADVICE}")
     if engine.n_outputs > 1:
         return Verdict("scores", classes or engine.output_names)
-    if head is not None:
-        return Verdict("margin" if head.link.function == "identity" else "probability", classes)
+    if isinstance(evaluator, ForestEvaluator | NetworkEvaluator):
+        return Verdict("margin" if evaluator.head.link.function == "identity" else "probability", classes)
     has_scores = hasattr(owner, "decision_function") or hasattr(owner, "predict_proba")
     if method == "decision_function" or (method is None and classes is not None and has_scores):
         return Verdict("margin", classes)
     is_label = classes is not None and method != "predict_proba"
     return Verdict("probability" if not is_label and _could_be("probability", outputs) else "label", None)
+
+
+def _predicts_one_class(owner: Any, method: str | None, engine: Engine) -> bool:
+    """A plain function is taken at its word."""
+    evaluator, classes, n_outputs = engine.evaluator, engine.classes, engine.n_outputs
+    if classes is not None and n_outputs > 1 and len(classes) != n_outputs:
+        return False
+    if isinstance(evaluator, ForestEvaluator | NetworkEvaluator):
+        link = (evaluator.forest if isinstance(evaluator, ForestEvaluator) else evaluator.network).link
+        function = link and link.function
+        if function == "logistic" and n_outputs > 1 and not evaluator.head.both_classes:
+            return len(classes or ()) > 2 and not is_mlp(owner)  # each class against the rest
+        return classes is not None or function in ("logistic", "softmax")
+    if classes is None:
+        return not hasattr(owner, "fit")
+    last = split_pipeline(owner)[1] if is_pipeline(owner) else owner
+    is_multilabel = getattr(last, "multilabel_", False) or (
+        is_mlp(last) and last.out_activation_ == "logistic" and last.n_outputs_ > 1
+    )
+    return not is_multilabel and (n_outputs == 1 or method != "predict")
 
 
 def _could_be(reading: str, outputs: AnyArray) -> bool:

@@ -6,6 +6,8 @@ import pytest
 from scipy.stats import binom
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -130,6 +132,24 @@ def test_the_class_is_the_one_that_the_model_predicts(model, method, n_classes):
         assert anchor.base_precision == pytest.approx(np.mean(model.predict(X) == anchor.predicted))
 
 
+@pytest.mark.filterwarnings("ignore:.*converge")
+@pytest.mark.parametrize(
+    "model",
+    [
+        MLPClassifier(2, max_iter=1),
+        make_pipeline(StandardScaler(), MLPClassifier(2, max_iter=1)),
+        OneVsRestClassifier(LogisticRegression()),
+        RandomForestClassifier(2),
+    ],
+)
+def test_a_model_of_several_labels_is_refused(model):
+    X = normal(30, 0, 3).to_numpy()
+    model.fit(X, (X > 0).astype(int))
+    for form in (model, model.predict):
+        with pytest.raises(InputError, match="several labels"):
+            AnchorExplainer(form, X)
+
+
 def test_anchors_do_not_depend_on_batches_or_the_device(cuda):
     X = normal(200, 0).to_numpy()
     model = RandomForestClassifier(3, max_depth=3, random_state=0).fit(X, X[:, 0] > X[:, 1])
@@ -159,7 +179,7 @@ def test_a_cut_is_short_and_separates_its_neighbours(dtype):
         ({"max_length": 0}, "max_length must be"),
         ({"model_output": "raw"}, "takes no model_output"),
         ({"model": lambda X: X["x0"].to_numpy()}, "explains a predicted class"),
-        ({"model": LinearRegression().fit(normal(9, 0), np.zeros(9))}, "LinearRegression is no classifier"),
+        ({"model": LinearRegression().fit(normal(9, 0), np.zeros(9))}, "LinearRegression predicts numbers"),
         ({"data": gpushap.Superpixels([[0, 1]])}, "explains tables"),
     ],
 )
