@@ -23,7 +23,6 @@ class Sources(NamedTuple):
     files: list[File]
     features: Features
     background: Any
-    background_files: list[File]
 
 
 def is_path(source: object) -> bool:
@@ -72,7 +71,7 @@ def open_sources(
     if known:
         rows = read_rows(known, features)
         background = Background(rows, background.weights) if isinstance(background, Background) else rows
-    return Sources(files, features.typed_like(rows), background, known)
+    return Sources(files, features.typed_like(rows), background)
 
 
 def read_features(path: PathLike, model: Any, limit: int | None = None) -> pd.DataFrame:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TypeAlias
 
-from gpushap.batch.fingerprints import require_same_job
 from gpushap.batch.folder import Folder
 from gpushap.batch.manifest import Manifest, read_manifest
 from gpushap.batch.meter import meter
+from gpushap.batch.origin import require_same_job
 from gpushap.batch.pipeline import read_ahead, write_behind
 from gpushap.batch.reading.stream import Part, Stream
 from gpushap.explanation import Explanation

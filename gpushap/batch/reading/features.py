@@ -1,6 +1,7 @@
 """Which columns of a file a model takes, and as what."""
 
 import functools
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,8 @@ from gpushap.errors import InputError
 from gpushap.tables.cells import CellError
 from gpushap.tables.names import listed, require_distinct
 from gpushap.tables.schema import Schema
+
+_log = logging.getLogger("gpushap")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Features:
                 "with --features"
             )
         require_distinct(names)
+        _log.info(f"The model does not name its features, so it takes these in order: {listed(names, 30)}")
         return replace(self, names=names, count=len(names))
 
     def _with_spaces(self, file: File) -> "Features":
