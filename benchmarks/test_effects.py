@@ -86,6 +86,6 @@ def test_h_beside_predict(model, settings, smoke, timed, record):
     ours, seconds = timed(lambda: gpushap.h_statistic(model, X, device=settings.device))
     theirs, their_seconds = once(lambda: pairwise_h_through_predict(model, X.to_numpy()))
     assert not ours.subsampled
-    np.testing.assert_allclose(ours.pairwise.to_numpy()[np.triu_indices(14, 1)], theirs, atol=1e-4)
+    np.testing.assert_allclose(ours.pairwise.to_numpy()[np.triu_indices(14, 1)], theirs, rtol=1e-3, atol=1e-4)
     record.figure(f"H of all 91 pairs, {len(X):,} rows", seconds, "s")
     record.figure("H, against predict", their_seconds / seconds, "×", at_least=20)

@@ -36,13 +36,12 @@ class SurrogateTree:
     @property
     def rules(self) -> pd.DataFrame:
         """Each leaf's conditions, rows and value, or a value for each output."""
-        paths: list[list[str]] = [[]]
+        paths: list[list[tuple[str, str]]] = [[]]
         for node in self.nodes.iloc[1:].itertuples():
-            paths.append([*paths[node.parent], f"{node.feature} {node.test}"])
+            paths.append(_narrowed(paths[node.parent], node.feature, node.test))
+        texts = [" and ".join(map(" ".join, path)) or "always" for path in paths]
         names = [f"value {name}" for name in self.output_names] if self.output_names else ["value"]
-        rules = pd.DataFrame(
-            {"rule": [" and ".join(path) or "always" for path in paths], "rows": self.nodes["rows"]}
-        )
+        rules = pd.DataFrame({"rule": texts, "rows": self.nodes["rows"]})
         return rules.join(pd.DataFrame(self.values, columns=names))[self.nodes["leaf"]]
 
     def predict(self, X: Any) -> AnyArray:
@@ -138,6 +137,13 @@ def _as_frame(features: list[Feature], nodes: list[Node]) -> pd.DataFrame:
             arrivals += [(parent, feature.name, test) for test in _tests(feature, node.split)]
     frame = pd.DataFrame(arrivals, columns=["parent", "feature", "test"])
     return frame.assign(leaf=[node.split is None for node in nodes], rows=[node.n_rows for node in nodes])
+
+
+def _narrowed(path: list[tuple[str, str]], feature: str, test: str) -> list[tuple[str, str]]:
+    """The path with one more test, and without the looser one of the same kind that it implies."""
+    implied = tuple(kind for kind in ("<= ", "> ", "in ") if test.startswith(kind))
+    kept = [(name, earlier) for name, earlier in path if name != feature or not earlier.startswith(implied)]
+    return [*kept, (feature, test)]
 
 
 def _tests(feature: Feature, split: Split) -> list[str]:

@@ -55,7 +55,7 @@ def _places(parents: Array) -> tuple[Array, Array]:
         nonlocal taken
         children = np.flatnonzero(parents == node)
         depth[children] = depth[node] + 1
-        for child in children:
+        for child in children.tolist():
             place(child)
         line[node] = line[children].mean() if len(children) else taken
         taken += not len(children)

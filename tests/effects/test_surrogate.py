@@ -45,6 +45,12 @@ def test_a_model_that_is_a_tree_is_recovered_in_words():
     assert result.predict(pd.DataFrame({"staff": [1], "size": [0.0], "shop": ["new"]})).tolist() == [10]
 
 
+def test_a_rule_keeps_only_its_tightest_bounds():
+    X = pd.DataFrame({"x": np.arange(4.0)})
+    rules = gpushap.surrogate_tree(lambda X: X["x"], X, min_rows=1, holdout=0).rules
+    assert rules["rule"].tolist() == ["x <= 0.5", "x <= 1.5 and x > 0.5", "x > 1.5 and x <= 2.5", "x > 2.5"]
+
+
 def test_held_out_rows_expose_a_tree_that_only_memorises():
     result = gpushap.surrogate_tree(lambda X: np.sin(1e6 * X[:, 0]), numbers()[0], max_depth=50, min_rows=1)
     assert result.training_fidelity == pytest.approx(1)

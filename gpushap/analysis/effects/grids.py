@@ -58,7 +58,9 @@ def _spread(values: Array, count: int) -> Array:
     if len(distinct) <= count:
         return distinct
     low, high = np.quantile(values, _CENTRAL).tolist()
-    points = np.linspace(*((low, high) if low < high else distinct[[0, -1]].tolist()), count)
+    if low == high:
+        low, high = distinct[[0, -1]].tolist()
+    points = np.linspace(low, high, count)
     is_whole = (distinct == distinct.round()).all()  # a model may take nothing else there
     return np.unique((points.round() if is_whole else points).astype(values.dtype))
 

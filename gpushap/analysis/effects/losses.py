@@ -41,7 +41,10 @@ def make_loss(game: Game, y: Any, loss: str | Callable[[Array, Array], Any]) -> 
 
 
 def _read_truth(y: Any, n_rows: int) -> Array:
-    truth = runtime.to_host(y)
+    try:
+        truth = runtime.to_host(y)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot read y as an array: {error}") from None
     if truth.ndim not in (1, 2) or len(truth) != n_rows:
         raise InputError(f"X has {n_rows:,} rows, but y has the shape {truth.shape}")
     unusable = ~np.isfinite(truth) if truth.dtype.kind == "f" else pd.isna(truth)
@@ -52,9 +55,9 @@ def _read_truth(y: Any, n_rows: int) -> Array:
 
 def _custom(function: Callable[[Array, Array], Any], truth: Array, one_output: bool) -> Loss:
     def loss(predictions: Array) -> float:
-        value = float(np.mean(function(truth, predictions[:, 0] if one_output else predictions)))
-        if not np.isfinite(value):
-            raise InputError(f"the loss function returned {value}")
+        returned = function(truth, predictions[:, 0] if one_output else predictions)
+        if returned is None or not np.isfinite(value := float(np.mean(returned))):
+            raise InputError(f"the loss function returned {str(returned)[:40]}, not finite numbers")
         return value
 
     return loss
@@ -66,7 +69,7 @@ def _as_numbers(truth: Array, n_outputs: int, loss: str) -> Array:
             f"{loss} needs a column of y for each of the model's {n_outputs} output(s), not {truth.shape[1]}"
         )
     try:
-        return truth.astype(np.float64)
+        return np.asarray_chkfinite(truth, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{loss} needs numbers in y: {error}") from None
 
