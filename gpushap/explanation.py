@@ -107,7 +107,7 @@ class Explanation:
     def _take_features(self, keys: list[Array]) -> "Explanation":
         """With two feature axes, those that remain must list the same features."""
         listed = [key for key in keys if key.ndim]
-        if len(listed) == 2 and not np.array_equal(*listed):
+        if len(listed) == 2 and not np.array_equal(listed[0], listed[1]):
             raise IndexError(
                 "choose the same features on both axes of an interaction matrix, or one feature on either"
             )

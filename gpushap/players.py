@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -57,3 +57,20 @@ def find_players(columns: Sequence[str], groups: Groups | None) -> Players:
         if chosen.count(name) > 1:
             raise InputError(f"the group name {name!r} is also that of another group or an ungrouped column")
     return Players(chosen, of_column.astype(np.int32))
+
+
+def read_interactions(interactions: Any, names: Sequence[str]) -> bool | int | Array:
+    """All or none, a count of the strongest pairs, or the positions of chosen ones."""
+    if isinstance(interactions, bool | np.bool_):
+        return bool(interactions)
+    if isinstance(interactions, numbers.Integral) and int(interactions) > 0:
+        return int(interactions)
+    listed: list[Any] = list(interactions) if np.iterable(interactions) else [None]
+    if any(isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2 for pair in listed):
+        raise InputError(
+            f"interactions must be True, False, a count from 1, or a list of pairs, not {interactions!r}"
+        )
+    pairs = np.array([[find_name(key, names) for key in pair] for pair in listed], np.int64).reshape(-1, 2)
+    for i, _ in pairs[pairs[:, 0] == pairs[:, 1]]:
+        raise InputError(f"a pair needs two different features, but one has {names[i]!r} twice")
+    return pairs

@@ -41,6 +41,7 @@ def as_text(results: Sequence[Result], n_rows: int) -> str:
         line = f"{f'{result.name} {result.version}':<20}"
         if result.seconds is not None:
             difference = "" if result.difference is None else f"{result.difference:.0e}"
-            line += f"{n_rows / result.seconds:>14,.0f}{result.ratio:>9,.1f}x{result.rows_run:>10,}{difference:>12}"
+            line += f"{n_rows / result.seconds:>14,.0f}{result.ratio:>9,.1f}x"
+            line += f"{result.rows_run:>10,}{difference:>12}"
         lines.append(f"{line}  {result.fault or ''}".rstrip())
     return "\n".join(lines)

@@ -12,12 +12,12 @@ from gpushap.coalitions.backend import module_of, placed
 from gpushap.coalitions.formats import read_loosely
 from gpushap.errors import InputError
 from gpushap.explainers.base import make_explanation
-from gpushap.explainers.tree import Interactions, TreeExplainer, _read_interactions
+from gpushap.explainers.tree import Interactions, TreeExplainer
 from gpushap.explanation import Explanation, on_host
 from gpushap.models.errors import NotAForest
 from gpushap.models.importing import import_forest
 from gpushap.models.pipeline import column_sources, input_columns, split_pipeline
-from gpushap.players import Groups, Players, find_players
+from gpushap.players import Groups, Players, find_players, read_interactions
 from gpushap.tables.names import by_position, numbered
 from gpushap.tables.schema import Schema
 from gpushap.tables.table import Table
@@ -94,7 +94,7 @@ class PipelineExplainer:
         table = self._read(X)
         listed, players = self._arranged(table)
         wanted, inner_place = (
-            _read_interactions(interactions, players.names),
+            read_interactions(interactions, players.names),
             pd.Index(self._seen).get_indexer(listed),
         )
         asked: Any = (

@@ -1,6 +1,5 @@
 """Exact Shapley values for tree models."""
 
-import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -13,7 +12,7 @@ from gpushap.explainers.tree_scales import choose_scale, read_targets
 from gpushap.explainers.tree_solver import Job, Solver
 from gpushap.explanation import Explanation, on_host
 from gpushap.models.importing import import_forest
-from gpushap.players import Groups, find_name, find_players
+from gpushap.players import Groups, find_players, read_interactions
 from gpushap.progress import progress_bar
 from gpushap.settings import require_choice, resolve_settings
 from gpushap.tables.table import Table, as_table
@@ -110,7 +109,7 @@ class TreeExplainer:
         table, shift, target = self._read(X, y, offset)
         solver, pair_values = self._solver(table), None
         names = solver.players.names
-        wanted = _read_interactions(interactions, names)
+        wanted = read_interactions(interactions, names)
         ranks = isinstance(wanted, int) and not isinstance(wanted, bool)
         with progress_bar(table.n_rows * (1 + ranks), self.settings.progress) as advance:
             job = self._job(table, shift, target, advance)
@@ -187,22 +186,6 @@ def _check_perturbation(choice: str, has_background: bool) -> None:
         raise InputError('feature_perturbation="interventional" needs a background: pass one as `data`')
     if choice == "tree_path_dependent" and has_background:
         raise InputError('feature_perturbation="tree_path_dependent" uses no background: leave `data` out')
-
-
-def _read_interactions(interactions: Any, names: Sequence[str]) -> bool | int | Array:
-    if isinstance(interactions, bool | np.bool_):
-        return bool(interactions)
-    if isinstance(interactions, numbers.Integral) and int(interactions) > 0:
-        return int(interactions)
-    listed = list(interactions) if np.iterable(interactions) else [None]
-    if any(isinstance(pair, str) or not np.iterable(pair) or len(pair) != 2 for pair in listed):
-        raise InputError(
-            f"interactions must be True, False, a count from 1, or a list of pairs, not {interactions!r}"
-        )
-    pairs = np.array([[find_name(key, names) for key in pair] for pair in listed], np.int64).reshape(-1, 2)
-    for i, _ in pairs[pairs[:, 0] == pairs[:, 1]]:
-        raise InputError(f"a pair needs two different features, but one has {names[i]!r} twice")
-    return pairs
 
 
 def _read_offset(offset: Any, table: Table, n_outputs: int) -> Array:

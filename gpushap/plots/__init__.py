@@ -21,8 +21,8 @@ from gpushap.plots.stacked import stacked_force
 from gpushap.plots.swarm import beeswarm
 
 __all__ = [
-    "anchor",
     "ale",
+    "anchor",
     "bar",
     "beeswarm",
     "break_down",

@@ -28,7 +28,8 @@ def run_contrast(
 ) -> None:
     """`codes` has the shape (rows, columns) here."""
     depth = len(plan.integrals)
-    forks = _Forks(np.zeros(kept.n_players, np.uint8), *np.zeros((2, depth), np.uint32), np.zeros(depth))
+    player, other = np.zeros((2, depth), np.uint32)
+    forks = _Forks(np.zeros(kept.n_players, np.uint8), player, other, np.zeros(depth))
     _run(plan, kept, sets, codes, mixing, forks, sums)
 
 

@@ -24,7 +24,7 @@ def as_blocks(codes: Array, weights: Array, routing: Routing, plan: TablePlan) -
     """`codes` has the shape (columns, rows)."""
     dtype, spare = pattern_dtype(routing.columns, plan.steps), -len(weights) % LANES
     wide = np.pad(codes, ((0, 1), (0, spare))).reshape(len(codes) + 1, -1, LANES).swapaxes(0, 1)
-    order = np.argsort(place_of.py_func(np.arange(LANES), dtype.itemsize))  # type: ignore[attr-defined]
+    order = np.argsort(place_of(np.arange(LANES), dtype.itemsize))
     weights = np.pad(weights, (0, spare)).reshape(-1, LANES).take(order, axis=1)
     return Blocks(interleave(np.ascontiguousarray(wide), dtype), weights, np.ptp(weights, axis=1) == 0)
 

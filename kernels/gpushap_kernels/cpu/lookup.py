@@ -32,7 +32,7 @@ def look_up(_: Any, table: Any, start: Any, patterns: Any, at: Any, bits: Any, w
         entries = address(context, builder, signature.args, arguments)
         first = address(context, builder, signature.args[2:], arguments[2:])
         if not 0 < bits.literal_value <= permuted_bits(itemsize):
-            places = [place_of.py_func(row, 4 // per_word) for row in range(result.width)]
+            places = [place_of(row, 4 // per_word) for row in range(result.width)]
             groups = range(0, result.width, register.count)
             return _join(builder, [_gather(builder, entries, first, places[g:], register) for g in groups])
         registers = _vectors(builder, entries, register, 2**bits.literal_value // register.count)

@@ -8,6 +8,7 @@ patterns of 16 consecutive rows to where a permute reads its indices.
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.blocks import range_test
@@ -31,8 +32,8 @@ def interleave(codes: Array, dtype: np.dtype[Any]) -> Array:
     return narrow
 
 
-@helper
-def place_of(row: int, itemsize: int) -> int:
+@register_jitable
+def place_of(row: Any, itemsize: int) -> Any:
     """Where a row of a block lies among its interleaved codes."""
     per_word = 4 // itemsize
     return row - row % (16 * per_word) + row % 16 * per_word + row // 16 % per_word

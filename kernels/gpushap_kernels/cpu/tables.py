@@ -37,13 +37,13 @@ class Lookups(NamedTuple):
 def arrange(plan: TablePlan, columns: Columns, n_sums: int) -> Lookups:
     steps, itemsize = plan.steps, plan.entries.itemsize
     count, bits = steps[:, COUNT], np.maximum(steps[:, BITS], 4)
-    tabled = np.cumsum(count > 0) - (count > 0)
+    tabled: Array = np.cumsum(count > 0) - (count > 0)
     before = np.minimum(
         (np.maximum.accumulate(steps[:, ENTRIES]) * np.int64(itemsize) + tabled * LANES) / _CACHED_BYTES,
         np.maximum.accumulate(steps[:, FIRST]) / (_TABLES_PER_SUM * n_sums),
     )
     _, first_step, stretch = np.unique(before.astype(np.int64), return_index=True, return_inverse=True)
-    line = plan.slots + tabled - tabled[first_step][stretch]
+    line: Array = tabled - tabled[first_step][stretch] + plan.slots
 
     step = np.repeat(np.arange(len(steps)), count)
     kind = np.where(bits <= permuted_bits(itemsize), bits - 4, _WIDE)

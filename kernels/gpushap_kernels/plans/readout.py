@@ -9,10 +9,10 @@ from gpushap_kernels.plans.game import Game, Sums
 
 
 class Readout(NamedTuple):
-    """Entry e of a line is the sum, over i from start[e] up to start[e + 1], of weight[i] * sums[index[i]]."""
+    """Entry e of a line adds up weight[i] * sums[source[i]], for i from start[e] up to start[e + 1]."""
 
     start: Array  # (entries + 1,) int64
-    index: Array  # int32
+    source: Array  # int32
     weight: Array  # float64
 
 

@@ -128,7 +128,7 @@ def _moments(work: Array, players: int, value: float, rules: Rules, factors: Arr
 
 
 @helper
-def _entry(m: Array, a: int, i: int, j: int) -> float:
+def _entry(m: Array, a: int, i: Any, j: Any) -> float:
     """Of pattern `a`, for the players whose bits are `i` and `j`; for a value, they are the same."""
     if i == j:
         return -m[M01, a] if a & i else m[M10, a] - m[M11, a | i]

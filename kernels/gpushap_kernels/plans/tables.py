@@ -46,7 +46,7 @@ def table_sizes(paths: Paths, n_pairs: int) -> tuple[Array, Array]:
 
 
 def lay_out_tables(game: Game, sums: Sums, chosen: Array, most_tables: int) -> tuple[TablePlan, Array, int]:
-    """A plan that lacks its entries; each table's two bits (the same twice for a value); the entries' count."""
+    """A plan without entries, each table's two bits (the same twice for a value), and the entries' count."""
     parts = game.parts[chosen]
     plan = TablePlan(
         np.zeros(((parts[:, END] - parts[:, ROOT]).sum(), FIELDS), np.int32),

@@ -92,7 +92,7 @@ def _slot(paths: Paths, node: int) -> int:
 def _write_split(
     c: Array, at: int, kind: int, paths: Paths, node: int, values: Any, t: float, w: float
 ) -> int:
-    """Writes one point's coefficients, and returns where the next go. `values` is 1 for a child that splits."""
+    """Writes one point's coefficients, and returns their end. `values` is 1 for a child that splits."""
     first = paths.left[node]
     z_before = 1.0 if paths.previous[first] < 0 else paths.z[paths.previous[first]]
     g_before = t + z_before * (1 - t)
