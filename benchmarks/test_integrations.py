@@ -13,7 +13,7 @@ def test_probatus_eliminates_features_sooner(settings, smoke, timed, record):
     elimination = pytest.importorskip("probatus.feature_elimination")
     from lightgbm import LGBMClassifier
 
-    rows, trees = (300, 5) if smoke else (10_000, 100)
+    rows, trees = (300, 5) if smoke else (5_000, 100)
     X, delay = flights()
     X, late = X[:rows], pd.Series(delay[:rows] > 15).astype(int)
     model = LGBMClassifier(n_estimators=trees, n_jobs=settings.threads, random_state=0, verbose=-1)

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
+from gpushap.errors import GpushapError
 from gpushap.integrations.handover import Arguments, Method, Options, after, instead_of, note
 from gpushap.integrations.shap_trees import TreeStandIn, stand_in_for
 from gpushap.settings import resolve_settings
@@ -68,6 +69,8 @@ def _replacements() -> dict[tuple[type, str], Method]:
 
     from gpushap.integrations import shap_kernel, shap_masked
 
+    if tuple(map(int, shap.__version__.split(".")[:2])) < (0, 47):  # whose defaults were different
+        raise GpushapError(f"patch_shap needs shap 0.47 or newer, but this is shap {shap.__version__}")
     calls: dict[tuple[type, str], Callable[[Any, Arguments], Any]] = {
         (shap.TreeExplainer, "shap_values"): _tree_values,
         (shap.TreeExplainer, "shap_interaction_values"): _tree_interactions,

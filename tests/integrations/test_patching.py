@@ -45,6 +45,14 @@ def test_a_bad_option_is_refused_and_patches_nothing():
     assert members() == before
 
 
+def test_an_old_shap_is_refused(monkeypatch):
+    monkeypatch.setattr(shap, "__version__", "0.46.0")
+    before = members()
+    with pytest.raises(gpushap.GpushapError, match=r"needs shap 0\.47"):
+        gpushap.patch_shap()
+    assert members() == before
+
+
 def test_the_latest_patch_chooses_the_device(host_gpu):
     with gpushap.patch_shap(device="cuda"):
         patched(lambda: shap.Explainer(fitted("forest"))(ROWS), device="cpu")

@@ -53,6 +53,10 @@ def test_kernel_takes_frames_summaries_and_the_logit_link():
     assert_unchanged(script, 1e-9)
 
 
+def test_kernel_takes_a_forest_whose_names_shap_has_erased():
+    assert_unchanged(lambda: shap.KernelExplainer(fitted("forest").predict, BACKGROUND)(ROWS), 1e-9)
+
+
 def test_kernel_gives_the_model_what_shap_gives_it():
     def function(rows):
         assert type(rows) is np.ndarray and rows.dtype == object
