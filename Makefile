@@ -13,7 +13,7 @@ test: $(VENV)/has-test
 
 # Libraries that compute with shap pin older packages, so they get an environment of their own.
 test-consumers:
-	$(MAKE) VENV=$(VENV)-consumers $(VENV)-consumers/has-consumers
+	$(MAKE) VENV=$(VENV)-consumers PIP_FLAGS=--no-compile $(VENV)-consumers/has-consumers
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-consumers/bin/pytest tests/integrations/consumers $(ARGS)
 
 lint: $(VENV)/has-test
@@ -28,5 +28,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_FLAGS) --editable ".[$*]"
 	touch $@

@@ -14,6 +14,7 @@ from gpushap.explainers.exact import MOST_PLAYERS, ExactExplainer
 from gpushap.explainers.linear import LinearExplainer
 from gpushap.explainers.permutation import PermutationExplainer
 from gpushap.integrations.handover import Arguments, Options, Uncovered, decline_if, decline_if_overridden
+from gpushap.integrations.rounding import without_residue
 from gpushap.integrations.shap_inputs import Rows, aligned, as_function, next_seed, progress
 from gpushap.integrations.shapley_taylor import taylor_matrices
 from gpushap.settings import resolve_settings
@@ -34,7 +35,7 @@ def exact_call(explainer: Any, call: Arguments, options: Options) -> Any:
     if order is True or order == 2:
         decline_if(job.link != "identity", "interactions through a link")
         engine = Engine(job.function, job.background, resolve_settings(precision="float64", **options))
-        matrices = taylor_matrices(engine.game(job.rows.cells))[:, :, job.rows.places]
+        matrices = without_residue(taylor_matrices(engine.game(job.rows.cells)), True)[:, :, job.rows.places]
         # shap folds the outputs into the second feature axis.
         return job.explanation(matrices.reshape(len(matrices), count, -1), engine.base)
     decline_if(order not in (False, 1), "interactions of more than two features")
