@@ -39,13 +39,18 @@ def instead_of(original: Method, ours: Callable[[Any, Arguments], Any]) -> Metho
     return _disguised(method, original)
 
 
-def after(original: Method, ours: Callable[[Any, Arguments], None]) -> Method:
-    """A constructor that lets shap check and store its arguments, and then calls `ours`."""
+def after(
+    original: Method, ours: Callable[[Any, Arguments], None], check: Callable[[Arguments], None] | None = None
+) -> Method:
+    """A constructor that calls `check`, lets shap store its arguments, and then calls `ours`."""
     signature = inspect.signature(original)
 
     def method(self: Any, *args: Any, **kwargs: Any) -> None:
+        call = _named(signature, self, args, kwargs)
+        if check is not None:
+            check(call)
         original(self, *args, **kwargs)
-        ours(self, _named(signature, self, args, kwargs))
+        ours(self, call)
 
     return _disguised(method, original)
 

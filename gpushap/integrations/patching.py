@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from gpushap.errors import GpushapError
 from gpushap.integrations.handover import Arguments, Method, Options, after, instead_of, note
-from gpushap.integrations.shap_trees import TreeStandIn, stand_in_for
+from gpushap.integrations.shap_trees import TreeStandIn, refuse_if_fatal, stand_in_for
 from gpushap.settings import resolve_settings
 
 _UNCOVERED = ("Additive", "Coalition", "Deep", "Gradient", "Partition")
@@ -82,10 +82,10 @@ def _replacements() -> dict[tuple[type, str], Method]:
         (shap.LinearExplainer, "shap_values"): _with_options(shap_masked.linear_values),
     }
     others = (getattr(shap, f"{name}Explainer", None) for name in _UNCOVERED)
-    constructors = {shap.TreeExplainer: _prepare_tree} | {kind: _note_uncovered for kind in others if kind}
     return {
         **{(kind, name): instead_of(getattr(kind, name), ours) for (kind, name), ours in calls.items()},
-        **{(kind, "__init__"): after(kind.__init__, ours) for kind, ours in constructors.items()},
+        **{(kind, "__init__"): after(kind.__init__, _note_uncovered) for kind in others if kind},
+        (shap.TreeExplainer, "__init__"): after(shap.TreeExplainer.__init__, _prepare_tree, refuse_if_fatal),
     }
 
 

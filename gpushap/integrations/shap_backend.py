@@ -6,7 +6,7 @@ from typing import Any
 import shap
 
 from gpushap.integrations.handover import Arguments, Method, after, instead_of
-from gpushap.integrations.shap_trees import stand_in_for
+from gpushap.integrations.shap_trees import refuse_if_fatal, stand_in_for
 
 
 def _shaps_own(name: str) -> Method:
@@ -20,7 +20,7 @@ def _prepare(explainer: Any, call: Arguments) -> None:
 class GPUTreeExplainer(shap.TreeExplainer):
     """`shap.TreeExplainer` on gpushap's tree engine: on a GPU if one works, and otherwise on the CPU."""
 
-    __init__ = after(_shaps_own("__init__"), _prepare)
+    __init__ = after(_shaps_own("__init__"), _prepare, refuse_if_fatal)
     shap_values = instead_of(
         _shaps_own("shap_values"), lambda self, call: self._stand_in.shap_values(self, call)
     )

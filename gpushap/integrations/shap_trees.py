@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from gpushap.errors import ModelError
 from gpushap.explainers.tree import TreeExplainer
 from gpushap.integrations.handover import REFUSALS, Arguments, Options, Uncovered, decline_if
 from gpushap.integrations.rounding import without_residue
@@ -52,6 +53,22 @@ class TreeStandIn:
             raise Uncovered(self.reason)
         decline_if(call["tree_limit"] not in (None, explainer.model.tree_limit or -1), "a tree_limit")
         return self.engine
+
+
+def refuse_if_fatal(call: Arguments) -> None:
+    """Given a background, shap's constructor writes past the end of its arrays for these models."""
+    model = call["model"]
+    is_catboost = isinstance(model, getattr(sys.modules.get("catboost"), "CatBoost", ()))
+    if (
+        is_catboost
+        and call["data"] is not None
+        and model.is_fitted()
+        and np.size(model.get_scale_and_bias()[1]) > 1
+    ):
+        raise ModelError(
+            "shap corrupts memory on a CatBoost model with several outputs and a background: "
+            "use gpushap.TreeExplainer, or leave the background out"
+        )
 
 
 def stand_in_for(explainer: Any, model: Any, options: Options) -> TreeStandIn:

@@ -81,6 +81,12 @@ def catboosts_bias():
     return lambda: shap.TreeExplainer(model, BACKGROUND)(ROWS).base_values, right
 
 
+def a_forest_with_several_targets():
+    model = estimator("forest", "binary").fit(X, X[["a", "b"]] > 0)
+    right = exact(lambda rows: np.hstack(model.predict_proba(rows)), ROWS, BACKGROUND)
+    return lambda: shap.TreeExplainer(model, BACKGROUND).shap_values(ROWS), right
+
+
 def zeros_that_mean_missing():
     from lightgbm import LGBMRegressor
 
@@ -136,6 +142,7 @@ CASES = [
     rows_on_thresholds,
     base_value_before_the_first_call,
     catboosts_bias,
+    a_forest_with_several_targets,
     intercepts_of_several_classes,
     zeros_that_mean_missing,
     probabilities_of_several_classes,

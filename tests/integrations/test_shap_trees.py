@@ -165,6 +165,12 @@ def test_the_rest_is_left_to_shap(reason):
     assert_left_to_shap(LEFT[reason], reason)
 
 
+@pytest.mark.parametrize("kind", [shap.Explainer, shap.TreeExplainer, GPUTreeExplainer])
+def test_what_would_crash_shap_is_refused(kind):
+    with gpushap.patch_shap(), pytest.raises(gpushap.ModelError, match="use gpushap"):
+        kind(fitted("catboost", "multiclass"), BACKGROUND)
+
+
 def test_a_catboost_pool_is_left_to_shap():
     from catboost import Pool
 
