@@ -52,7 +52,10 @@ class Image:
 
     def __init__(self, root: Path, target: str) -> None:
         self.root, self.entry_point = root, [""]
-        self.environment = os.environ | {"PATH": f"{root / 'venv/bin'}:{os.environ['PATH']}", "PYTHONPATH": ""}
+        self.environment = os.environ | {
+            "PATH": f"{root / 'venv/bin'}:{os.environ['PATH']}",
+            "PYTHONPATH": "",
+        }
         venv.create(root / "venv", with_pip=True)
         (root / "data").mkdir()
         (root / "src").mkdir()

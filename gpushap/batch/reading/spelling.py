@@ -61,7 +61,7 @@ class Spelling:
         raise CellError(first_row + row, name, self._complaint(text[row].as_py()))
 
     def _plain(self, text: Any) -> Any:
-        text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
+        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "−", "-")
         text = pc.if_else(
             pc.is_in(text, pa.array([word.lower() for word in (*_MISSING, *self.na)])), None, text
         )
@@ -76,6 +76,8 @@ class Spelling:
             return (
                 f"{cell!r} is not a number with the decimal mark {mark!r} and no thousands separator{advice}"
             )
+        if re.search(r"[1-9]", cell):
+            return f"{cell!r} is not a number: write digits alone, with any sign before them and no unit"
         return f"{cell!r} is not a number; if it stands for a missing value, pass --na {cell.strip()!r}"
 
 
