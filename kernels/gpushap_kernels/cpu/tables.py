@@ -20,6 +20,7 @@ _CACHED_BYTES = 512 << 10
 _TABLES_PER_SUM = 48  # in a stretch, at least: each run ends in a flush to float64
 _LONGEST_RUN = 256  # bounds the rounding error
 _FEW_ROWS = 8  # these are looked up one by one, with the same result
+_PASS = 128  # rows whose totals stay in registers together
 _WIDE = 5  # the class of tables that are too wide to permute; the others have 4 + class bits
 
 
@@ -77,20 +78,20 @@ def run_tables(lookups: Lookups, sets: Array, codes: Array, n_rows: int, sums: A
 
 
 @helper
-def _add_permuted(entries: Array, tables: Array, run: Array, lines: Array, sums: Array) -> None:
+def _add_permuted(entries: Array, tables: Array, run: Array, lines: Array, lane: int, sums: Array) -> None:
     # `look_up` needs the table's width as a literal.
-    total = filled(look_up(entries, 0, lines, 0, 4, LANES), 0)
+    total, own = filled(load(entries, 0, _PASS), 0), lines[lane:]
     for t in range(run[0], run[1]):
-        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 4, LANES)
+        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 4, _PASS)
     for t in range(run[1], run[2]):
-        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 5, LANES)
+        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 5, _PASS)
     for t in range(run[2], run[3]):
-        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 6, LANES)
+        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 6, _PASS)
     for t in range(run[3], run[4]):
-        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 7, LANES)
+        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 7, _PASS)
     for t in range(run[4], run[5] if entries.itemsize == 4 else 0):
-        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 8, LANES)
-    store(sums, run[7] * LANES, load(sums, run[7] * LANES, LANES) + widen(total))
+        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 8, _PASS)
+    store(sums, run[7] * LANES + lane, load(sums, run[7] * LANES + lane, _PASS) + widen(total))
 
 
 @helper
@@ -141,6 +142,7 @@ def _add_runs(entries: Array, tables: Array, runs: Array, lines: Array, rows: in
                 _add_one_row(entries, tables, run, lines, row, sums)
             continue
         if HAS_AVX512 and run[0] < run[_WIDE]:
-            _add_permuted(entries, tables, run, lines, sums)
+            for lane in range(0, min(rows, LANES), _PASS):
+                _add_permuted(entries, tables, run, lines, lane, sums)
         if run[_WIDE] < run[_WIDE + 1]:
             _add_wide(entries, tables, run, lines, sums)
