@@ -70,19 +70,21 @@ def _walk(
     # Running totals, over the leaves so far, of what a present player gains and an absent one loses.
     gained = lost = 0.0
     while True:
-        # Whether the rows part is unpredictable, so a fork is written always, and kept by moving `top`.
         while item(nodes, node * FIELDS + LEFT) >= 0:
             left = item(nodes, node * FIELDS + LEFT)
             at, player = item(nodes, node * FIELDS + COLUMN), np.uint32(item(nodes, node * FIELDS + PLAYER))
             low, width = item(nodes, node * FIELDS + LOW), item(nodes, node * FIELDS + WIDTH)
-            own = left + 1 - goes_left(item(x, at), low, width, sets)
-            other = left + 1 - goes_left(item(y, at), low, width, sets)
-            state, place = forks.state[player], np.uint64(top)
-            is_fork = (own != other) & (state == FREE)
-            forks.player[place], forks.other[place], forks.credit[place] = player, other, -gained
-            forks.state[player] = state | is_fork
-            top += is_fork
-            node = own + (other - own) * (state >> 1)
+            state = forks.state[player]
+            if state == ABSENT:
+                node = left + 1 - goes_left(item(y, at), low, width, sets)
+                continue
+            own = goes_left(item(x, at), low, width, sets)
+            node = left + 1 - own
+            if state == FREE and own != goes_left(item(y, at), low, width, sets):
+                place = np.uint64(top)
+                forks.player[place], forks.other[place], forks.credit[place] = player, left + own, -gained
+                forks.state[player] = PRESENT
+                top += 1
         value, at = (
             item(plan.leaves, node * plan.leaves.shape[1] + column),
             (top - absent + 2) * len(w) + absent + 2,

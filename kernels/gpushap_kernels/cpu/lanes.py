@@ -151,6 +151,18 @@ def in_range(_: Any, vector: Any, low: Any, count: Any) -> Typed:
 
 
 @intrinsic
+def exceeds(_: Any, vector: Any, limit: Any) -> Typed:
+    """The mask of vector > limit, for floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fcmp_ordered(
+            ">", arguments[0], _as_vector(context, builder, arguments[1], limit, vector)
+        )
+
+    return Vector(types.boolean, vector.width)(vector, limit), emit
+
+
+@intrinsic
 def pack(_: Any, mask: Any) -> Typed:
     """A mask of at most 64 lanes as the bits of an integer."""
 

@@ -3,12 +3,13 @@
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.lanes import aligned_zeros, item
+from gpushap_kernels.cpu.lanes import aligned_zeros, exceeds, filled, item, load, store, where
 from gpushap_kernels.ensemble import Ensemble
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH, Columns, Routing
 
-_SEARCH_ROWS = 128
+_SEARCH_ROWS = 64
+_SCANNED_BYTES = 640  # up to here, comparing a vector with every cut beats a binary search
 _WALKING_ROWS = 32
 
 
@@ -27,7 +28,8 @@ def encode_blocks(columns: Columns, matrix: Array, lanes: int) -> Array:
         down, across = (stride // matrix.itemsize for stride in matrix.strides)
         size = (len(matrix) - 1) * down + (matrix.shape[1] - 1) * across + 1
         memory = np.lib.stride_tricks.as_strided(matrix, (size,), (matrix.itemsize,), writeable=False)
-        _search(memory, len(matrix), down, across, columns, np.empty(_SEARCH_ROWS), codes)
+        cuts = columns.narrow_cuts if matrix.dtype == np.float32 else columns.cuts
+        _search(memory, len(matrix), down, across, columns, cuts, codes)
     return codes
 
 
@@ -48,35 +50,53 @@ def goes_left(code: int, low: int, width: int, sets: Array) -> bool:
 
 
 @helper
-def _search_column(x: Array, cuts: Array, low: float, high: float, below: Array) -> None:
+def _count_cuts_below(x: Array, rows: int, cuts: Array, below: Array) -> None:
+    if len(cuts) * cuts.itemsize <= _SCANNED_BYTES and rows >= 16:
+        values = load(x, 0, _SEARCH_ROWS)
+        count = filled(load(below, 0, _SEARCH_ROWS), 0)
+        for i in range(len(cuts)):
+            count = where(exceeds(values, item(cuts, i)), count + 1, count)
+        store(below, 0, count)
+        return
     # All rows take each halving together, so there is no branch to mispredict.
     left = len(cuts)
+    for row in range(rows):
+        below[row] = 0
     while left > 0:
         half = max(left // 2, 1)
-        for row in range(len(x)):
+        for row in range(rows):
             below[row] += half * (item(cuts, below[row] + half - 1) < x[row])
         left -= half
-    for row in range(len(x)):
-        missing = np.isnan(x[row]) | ((low <= x[row]) & (x[row] <= high))
-        below[row] = 0 if missing else below[row] + 1
 
 
 @kernel
 def _search(
-    memory: Array, n_rows: int, down: int, across: int, columns: Columns, x: Array, codes: Array
+    memory: Array, n_rows: int, down: int, across: int, columns: Columns, cuts: Array, codes: Array
 ) -> None:
-    lanes = codes.shape[2]
+    lanes, x, below = codes.shape[2], np.zeros(_SEARCH_ROWS, cuts.dtype), np.zeros(_SEARCH_ROWS, np.int32)
     for block in range(len(codes)):
         for lane in range(0, min(lanes, n_rows - block * lanes), len(x)):
             first = block * lanes + lane
             count = min(len(x), lanes - lane, n_rows - first)
             for column in range(len(columns.feature)):
                 at = first * down + columns.feature[column] * across
+                if down == 1:  # said apart, so that LLVM copies and does not gather
+                    for row in range(count):
+                        x[row] = item(memory, at + row)
+                else:
+                    for row in range(count):
+                        x[row] = item(memory, at + row * down)
+                _count_cuts_below(
+                    x, count, cuts[columns.cut_start[column] : columns.cut_start[column + 1]], below
+                )
+                low, high, out = (
+                    columns.blank[column, 0],
+                    columns.blank[column, 1],
+                    codes[block, column, lane:],
+                )
                 for row in range(count):
-                    x[row] = item(memory, at + row * down)
-                cuts = columns.cuts[columns.cut_start[column] : columns.cut_start[column + 1]]
-                low, high = columns.blank[column, 0], columns.blank[column, 1]
-                _search_column(x[:count], cuts, low, high, codes[block, column, lane:])
+                    missing = np.isnan(x[row]) | ((low <= x[row]) & (x[row] <= high))
+                    out[row] = 0 if missing else below[row] + 1
 
 
 @helper

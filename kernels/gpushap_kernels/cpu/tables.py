@@ -20,8 +20,9 @@ _CACHED_BYTES = 512 << 10
 _TABLES_PER_SUM = 48  # in a stretch, at least: each run ends in a flush to float64
 _LONGEST_RUN = 256  # bounds the rounding error
 _FEW_ROWS = 8  # these are looked up one by one, with the same result
-_PASS = 128  # rows whose totals stay in registers together
+_PASS = 64  # rows whose totals stay in registers together
 _WIDE = 5  # the class of tables that are too wide to permute; the others have 4 + class bits
+_END, _SUM = 6, 7  # a run's fields, after the start of each class
 
 
 class Lookups(NamedTuple):
@@ -29,7 +30,7 @@ class Lookups(NamedTuple):
 
     plan: TablePlan
     stretches: Array  # (stretches + 1, 2): the first step and the first run
-    runs: Array  # (runs, 8): where each class of tables starts in `tables`, where the last ends, and the sum
+    runs: Array  # (runs, 8): places in `tables`, and the sum
     tables: Array  # (tables, 2) uint32: where its entries and its patterns start
     lines: Array  # empty, but of the patterns' dtype
     n_lines: int
@@ -58,7 +59,7 @@ def arrange(plan: TablePlan, columns: Columns, n_sums: int) -> Lookups:
     bounds = np.searchsorted((np.cumsum(starts) - 1) * 8 + key % 8, np.arange(8 * len(run_sum))).reshape(
         -1, 8
     )
-    bounds[:, -1] = run_sum
+    bounds[:, _SUM] = run_sum
     first_run = np.searchsorted(run_stretch, np.arange(len(first_step) + 1))
     return Lookups(
         plan,
@@ -78,71 +79,52 @@ def run_tables(lookups: Lookups, sets: Array, codes: Array, n_rows: int, sums: A
 
 
 @helper
-def _add_permuted(entries: Array, tables: Array, run: Array, lines: Array, lane: int, sums: Array) -> None:
+def _add_run(entries: Array, tables: Array, run: Array, lines: Array, at: int, sums: Array) -> None:
     # `look_up` needs the table's width as a literal.
-    total, own = filled(load(entries, 0, _PASS), 0), lines[lane:]
-    for t in range(run[0], run[1]):
-        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 4, _PASS)
-    for t in range(run[1], run[2]):
-        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 5, _PASS)
-    for t in range(run[2], run[3]):
-        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 6, _PASS)
-    for t in range(run[3], run[4]):
-        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 7, _PASS)
-    for t in range(run[4], run[5] if entries.itemsize == 4 else 0):
-        total = total + look_up(entries, item(tables, 2 * t), own, item(tables, 2 * t + 1), 8, _PASS)
-    store(sums, run[7] * LANES + lane, load(sums, run[7] * LANES + lane, _PASS) + widen(total))
-
-
-@helper
-def _add_wide(entries: Array, tables: Array, run: Array, lines: Array, sums: Array) -> None:
-    for lane in range(0, LANES, 64):
-        total = filled(look_up(entries, 0, lines, 0, 0, 64), 0)
-        for t in range(run[_WIDE], run[_WIDE + 1]):
-            total = total + look_up(
-                entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1) + lane, 0, 64
-            )
-        store(sums, run[7] * LANES + lane, load(sums, run[7] * LANES + lane, 64) + widen(total))
-
-
-@helper
-def _add_one_row(entries: Array, tables: Array, run: Array, lines: Array, row: int, sums: Array) -> None:
-    place = place_of(row, lines.itemsize)
-    for start, stop in ((run[0], run[_WIDE]), (run[_WIDE], run[_WIDE + 1])):
-        total = entries.dtype.type(0)
-        for t in range(start, stop):
-            total += item(entries, item(tables, 2 * t) + item(lines, item(tables, 2 * t + 1) + place))
-        sums[run[7], row] += total
-
-
-@kernel
-def _run(
-    lookups: Lookups, sets: Array, codes: Array, n_rows: int, stacks: Array, lines: Array, sums: Array
-) -> None:
-    plan, tables, stretches = lookups.plan, lookups.tables, lookups.stretches
-    for i in range(len(stretches) - 1):
-        for block in range(len(codes)):
-            stack, own, rows = stacks[block], sums[block], n_rows - block * LANES
-            for at in range(0, len(stack), LANES):
-                store(lines, at, load(stack, at, LANES))
-            trace(plan.steps, stretches[i, 0], stretches[i + 1, 0], sets, codes[block], plan.slots, lines)
-            for at in range(0, len(stack), LANES):
-                store(stack, at, load(lines, at, LANES))
-            _add_runs(
-                plan.entries, tables, lookups.runs[stretches[i, 1] : stretches[i + 1, 1]], lines, rows, own
-            )
+    total = filled(load(entries, 0, _PASS), 0)
+    if HAS_AVX512:
+        for t in range(run[0], run[1]):
+            total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 4, _PASS)
+        for t in range(run[1], run[2]):
+            total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 5, _PASS)
+        for t in range(run[2], run[3]):
+            total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 6, _PASS)
+        for t in range(run[3], run[4]):
+            total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 7, _PASS)
+        for t in range(run[4], run[5]):
+            total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 8, _PASS)
+    for t in range(run[5], run[_END]):
+        total = total + look_up(entries, item(tables, 2 * t), lines, item(tables, 2 * t + 1), 0, _PASS)
+    store(sums, at, load(sums, at, _PASS) + widen(total))
 
 
 @helper
 def _add_runs(entries: Array, tables: Array, runs: Array, lines: Array, rows: int, sums: Array) -> None:
     for r in range(len(runs)):
         run = runs[r]
-        if rows <= _FEW_ROWS:
-            for row in range(rows):
-                _add_one_row(entries, tables, run, lines, row, sums)
+        if rows > _FEW_ROWS:
+            for lane in range(0, rows, _PASS):
+                _add_run(entries, tables, run, lines[lane:], run[_SUM] * LANES + lane, sums)
             continue
-        if HAS_AVX512 and run[0] < run[_WIDE]:
-            for lane in range(0, min(rows, LANES), _PASS):
-                _add_permuted(entries, tables, run, lines, lane, sums)
-        if run[_WIDE] < run[_WIDE + 1]:
-            _add_wide(entries, tables, run, lines, sums)
+        for row in range(rows):
+            total, place = entries.dtype.type(0), place_of(row, lines.itemsize)
+            for t in range(run[0], run[_END]):
+                total += item(entries, item(tables, 2 * t) + item(lines, item(tables, 2 * t + 1) + place))
+            sums[run[_SUM], row] += total
+
+
+@kernel
+def _run(
+    lookups: Lookups, sets: Array, codes: Array, n_rows: int, stacks: Array, lines: Array, sums: Array
+) -> None:
+    plan, stretches = lookups.plan, lookups.stretches
+    for i in range(len(stretches) - 1):
+        runs = lookups.runs[stretches[i, 1] : stretches[i + 1, 1]]
+        for block in range(len(codes)):
+            stack, rows = stacks[block], min(n_rows - block * LANES, LANES)
+            for at in range(0, len(stack), LANES):
+                store(lines, at, load(stack, at, LANES))
+            trace(plan.steps, stretches[i, 0], stretches[i + 1, 0], sets, codes[block], plan.slots, lines)
+            for at in range(0, len(stack), LANES):
+                store(stack, at, load(lines, at, LANES))
+            _add_runs(plan.entries, lookups.tables, runs, lines, rows, sums[block])

@@ -22,6 +22,7 @@ class Columns(NamedTuple):
     blank: Array  # (columns, 2) float64: values in this closed interval are missing; NaN for none
     cut_start: Array  # (columns + 1,) int64
     cuts: Array  # float64, ascending within a column
+    narrow_cuts: Array  # the largest float32 that is at most each cut: the same test for a float32 value
 
 
 class Routing(NamedTuple):
@@ -62,7 +63,10 @@ def plan_routing(trees: Ensemble) -> Routing:
     np.bitwise_or.at(sets, word, (1 << code % 32).astype(np.uint32))
 
     blank = np.where(kinds[:, None] % 2 == 1, trees.blank, np.nan)
-    return Routing(Columns((kinds // 2).astype(np.int32), blank, cut_start, cuts), tests, sets)
+    with np.errstate(over="ignore", under="ignore"):
+        nearest = cuts.astype(np.float32)
+        narrow = np.where(nearest > cuts, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+    return Routing(Columns((kinds // 2).astype(np.int32), blank, cut_start, cuts, narrow), tests, sets)
 
 
 def _category_bounds(trees: Ensemble) -> tuple[Array, Array]:

@@ -21,7 +21,9 @@ KEPT_BYTES = 640 << 20  # sections beyond this are built again for each batch
 SECTION_BYTES = 128 << 20  # a single tree may be larger, but never its tables beyond MOST_TABLE_BYTES
 MOST_TABLE_BYTES = 512 << 20
 MOST_BITS = 20
-TYPICAL_BATCH = 20_000  # the rows over which the cost of building tables is spread
+# The rows over which the cost of building tables is spread. Against a background even the largest tables
+# win in the end, and the smaller number keeps a call for a few rows from waiting on them.
+TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
 
 Plan: TypeAlias = TablePlan | WalkPlan | ContrastPlan
 # (the rows, the sums of their trees (rows, outputs), the background rows, the array module) -> `mixing`,
@@ -82,7 +84,8 @@ def make_schedule(
         other_cost = (
             contrast_visits(game) * len(reference.weights) * (25 + 5 * players * bool(len(sums.partner)))
         )
-    by_table = (table_cost + build_cost / TYPICAL_BATCH < other_cost) & (table_bytes <= MOST_TABLE_BYTES)
+    batch = TYPICAL_BATCH if reference is None else TYPICAL_BATCH_WITH_BACKGROUND
+    by_table = (table_cost + build_cost / batch < other_cost) & (table_bytes <= MOST_TABLE_BYTES)
     if reference is None:  # the walk is never far behind, and is better than building tables again and again
         by_table &= np.cumsum(table_bytes * by_table) <= KEPT_BYTES // 2
     tabled, others = np.flatnonzero(by_table & (not rescaled)), np.flatnonzero(~by_table | rescaled)
@@ -120,10 +123,10 @@ def _table_costs(
     size = np.where(count > 0, np.maximum(2.0 ** np.minimum(bits, MOST_BITS), MIN_ENTRIES), 0)
     itemsize = machine.dtype.itemsize
     lookup = np.where(bits <= machine.fast_bits, itemsize * (0.025 + size * itemsize / 8192), 1.5 + bits / 8)
-    counting = 0 if reference is None else 2.0 * len(reference.weights) * (count > 0)
+    counting = 0 if reference is None else 1.0 * len(reference.weights) * (count > 0)
     return (
         per_part(game, count * lookup) + 0.15 * (game.parts[:, END] - game.parts[:, ROOT]),
-        per_part(game, size * (6 * count + bits * bits / 4) + counting),
+        per_part(game, size * (24 * count + bits * bits) + counting),
         np.where(too_wide, 2.0 * MOST_TABLE_BYTES, per_part(game, size * count * itemsize)),
     )
 
