@@ -69,9 +69,8 @@ def read_out(sums: Array, readout: Readout, adds: bool, out: Array) -> None:
             for entry in range(out.shape[1]):
                 total = filled(load(line, 0, 16), 0)
                 for i in range(readout.start[entry], readout.start[entry + 1]):
-                    total = (
-                        total + load(sums[block], readout.source[i] * lanes + lane, 16) * readout.weight[i]
-                    )
+                    at = readout.source[i] * lanes + lane
+                    total = total + load(sums[block], at, 16) * readout.weight[i]
                 store(line, 0, total)
                 for row in range(len(rows)):
                     rows[row, entry] = rows[row, entry] + line[row] if adds else line[row]
