@@ -51,7 +51,7 @@ class Router:
 
     def _search(self, dtype: np.dtype[Any]) -> list[AnyArray]:
         if dtype not in self._searches:
-            feature, blank, cut_start, cuts = self._routing.columns
+            feature, blank, cut_start, cuts, _ = self._routing.columns
             bounds = np.stack(
                 [-_keys_at_most(-blank[:, 0], dtype), _keys_at_most(blank[:, 1], dtype)], axis=1
             )
