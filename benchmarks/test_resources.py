@@ -70,20 +70,29 @@ def test_scaling(settings, smoke, record):
 
 
 FIRST_CALL = """
-import sys, numpy, xgboost, gpushap
-gpushap.explain(xgboost.Booster(model_file=sys.argv[1]), numpy.load(sys.argv[2]), device="cpu")
+import sys, time, numpy, {library}, gpushap
+gpushap.explain({library}.Booster(model_file=sys.argv[1]), numpy.load(sys.argv[2]), device="cpu")
+print(time.time())
 """
 
 
-def test_start_up(tmp_path, record):
-    """The whole process is timed, with Python's start and all imports."""
-    workloads.xgboost_model("flights", 6).save_model(tmp_path / "model.ubj")
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_start_up(library, tmp_path, record):
+    """From a process's launch to its first result, with Python's start and all imports."""
+    model = tmp_path / "model.json"
+    if library == "xgboost":
+        workloads.xgboost_model("flights", 6).save_model(model)
+    else:
+        workloads.lightgbm_model().booster_.save_model(model)
     np.save(tmp_path / "rows.npy", workloads.flights()[0].head(1000))
-    for name, limit in [("The first process after installing", 15), ("A later process", 3)]:
-        start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-c", FIRST_CALL, tmp_path / "model.ubj", tmp_path / "rows.npy"],
-            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")},
-            check=True,
+    command = [sys.executable, "-c", FIRST_CALL.format(library=library), model, tmp_path / "rows.npy"]
+
+    def seconds():
+        start = time.time()
+        return (
+            float(subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}))
+            - start
         )
-        record.figure(f"{name}, to its first result", time.perf_counter() - start, "s", at_most=limit)
+
+    record.figure(f"{library}: the first process after installing", seconds(), "s", at_most=15)
+    record.figure(f"{library}: a later process", np.median([seconds() for _ in range(3)]), "s", at_most=3)

@@ -103,8 +103,18 @@ def test_against_plain_prediction(name, settings, smoke, timed, record):
 def test_one_row(name, settings, smoke, record):
     task = make_task(name, settings, smoke)
     explainer, library, row = TreeExplainer(task.model, device="cpu"), peers_for(task)[0], task.X.head(1)
-    theirs = median_seconds(lambda: library.explain(task, row), repeat=31)
-    ours = median_seconds(lambda: explainer.shap_values(row), repeat=31)
+    # The libraries are slow to read a data frame, so a NumPy row is the harder test.
+    row = row.to_numpy()
+    if library.name == "xgboost":
+        from xgboost import DMatrix
+
+        booster = task.model.get_booster()
+        theirs = median_seconds(
+            lambda: booster.predict(DMatrix(row), pred_contribs=True, validate_features=False), repeat=101
+        )
+    else:
+        theirs = median_seconds(lambda: library.explain(task, row), repeat=101)
+    ours = median_seconds(lambda: explainer.shap_values(row), repeat=101)
     record.figure(f"{name}: one row", ours * 1e3, "ms")
     record.figure(f"{name}: one row, against {library.name}", ours / theirs, "of its time", at_most=1)
 

@@ -1,49 +1,9 @@
-"""Fast, exact Shapley attributions and the analyses built on them, on a GPU or the CPU."""
+"""Fast, exact Shapley attributions and the analyses built on them, on a GPU or the CPU.
 
-import importlib
-from typing import Any
+The public names are those in __init__.pyi. Each is imported when it is first used.
+"""
 
-_HOMES = {
-    "explain": "dispatch",
-    "Explanation": "explanation",
-    "Background": "background",
-    "GpushapError": "errors",
-    "InputError": "errors",
-    "ModelError": "errors",
-    "DeviceError": "errors",
-    "TreeExplainer": "explainers.tree",
-    "KernelExplainer": "explainers.kernel",
-    "ExactExplainer": "explainers.exact",
-    "PermutationExplainer": "explainers.permutation",
-    "SamplingExplainer": "explainers.sampling",
-    "LinearExplainer": "explainers.linear",
-    "LimeExplainer": "explainers.lime",
-    "BreakDownExplainer": "explainers.breakdown",
-    "AnchorExplainer": "explainers.anchor",
-    "kmeans": "coalitions.summary",
-    "Superpixels": "coalitions.images",
-    "explain_file": "batch.job",
-    "load": "batch.loading",
-    "importance": "analysis.importance",
-    "cluster": "analysis.clustering",
-    "feature_relations": "analysis.relations",
-    "select_features": "analysis.selection",
-    "RedundancySelector": "analysis.selector",
-    "write_report": "report.page",
-    "partial_dependence": "analysis.partial_dependence",
-    "ale": "analysis.ale",
-    "h_statistic": "analysis.h_statistic",
-    "permutation_importance": "analysis.permutation_importance",
-    "surrogate_tree": "analysis.surrogate",
-    "patch_shap": "integrations.patching",
-    "Tree": "models.trees",
-    "forest_from_trees": "models.custom",
-}
+import lazy_loader
 
-
-def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return importlib.import_module("gpushap.plots")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'gpushap' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"gpushap.{_HOMES[name]}"), name)
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

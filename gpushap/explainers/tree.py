@@ -50,10 +50,10 @@ class TreeExplainer:
         self._scale = choose_scale(forest, model_output)
         if data is None and self._scale is not None:
             raise InputError(f'model_output="{model_output}" needs a background: pass one as `data`')
-        threads = self.settings.threads
-        self._baseline = (
-            cover_baseline(forest) if data is None else background_baseline(forest, data, threads)
-        )
+        if data is None:
+            self._baseline = cover_baseline(forest)
+        else:
+            self._baseline = background_baseline(forest, data, self._scale is not None, self.settings.threads)
         self._names = None if feature_names is None else tuple(map(str, feature_names))
         if self._names is not None and len(self._names) != forest.schema.n_features:
             raise InputError(

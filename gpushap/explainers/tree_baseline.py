@@ -1,5 +1,7 @@
 """What a forest's predictions are compared with: the training covers, or a background."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,8 +16,10 @@ from gpushap.models.forest import Forest
 from gpushap.tables.schema import Schema
 from gpushap.tables.table import as_table
 from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu.averaging import tree_means
 from gpushap_kernels.cpu.routing import encode, predict
 from gpushap_kernels.cpu.threads import in_threads, row_slices
+from gpushap_kernels.plans.coalitions import plan_linked_forest
 from gpushap_kernels.plans.game import cover_mean
 from gpushap_kernels.plans.schedule import Rescale
 from gpushap_kernels.plans.table_values import Reference
@@ -29,8 +33,8 @@ class Baseline:
 
     schema: Schema  # the model's; if that has no names, the background's stand in
     reference: Reference | None
-    sums: Array  # (background rows, outputs): of the trees; without a background, one line with their mean
-    weights: Array
+    sums: Array  # (lines, outputs) of the trees: for each background row, or means if none is rescaled
+    weights: Array  # (lines,)
 
     def base_values(self, scale: Scale | None, shift: Array, target: Array | None) -> Array:
         """(1 or rows, outputs)"""
@@ -62,27 +66,38 @@ def cover_baseline(forest: Forest) -> Baseline:
     return Baseline(forest.schema, None, cover_mean(forest.trees)[None], np.ones(1))
 
 
-def background_baseline(forest: Forest, data: Any, threads: int) -> Baseline:
-    background, schema, routing = as_background(data), forest.schema, forest.routing
-    try:
+def background_baseline(forest: Forest, data: Any, is_rescaled: bool, threads: int) -> Baseline:
+    background = as_background(data)
+    schema, trees, routing = forest.schema, forest.trees, forest.routing
+    with _blamed_on_background():
         table = as_table(background.data, schema)
-    except InputError as error:
-        raise InputError(f"in the background, {error}") from None
     weights = shares(background, table.n_rows)
     codes = np.empty((len(routing.columns.feature), table.n_rows), np.int32)
-
-    def read(span: slice) -> Array:
-        codes[:, span] = block = encode(routing.columns, on_host(table.matrix(span.start, span.stop)))
-        return predict(forest.trees, routing, block)
-
     spans = row_slices(table.n_rows, max(_CELLS // max(schema.n_features, 32), 1))
-    try:
-        sums = np.concatenate(list(in_threads(read, spans, threads)))
-    except InputError as error:
-        raise InputError(f"in the background, {error}") from None
-    if not weights.all():
-        codes, sums, weights = codes.compress(weights > 0, axis=1), sums[weights > 0], weights[weights > 0]
+    # Counting the rows at each leaf is many times quicker than predicting them, where the mean will do.
+    is_averaged = len(spans) > 1 and background.weights is None and not is_rescaled
+    linked = plan_linked_forest(trees, routing, forest.intercept, "identity", 1.0) if is_averaged else None
+
+    def read(span: slice) -> tuple[Array, Array]:
+        with _blamed_on_background():
+            matrix = on_host(table.matrix(span.start, span.stop))
+        codes[:, span] = block = encode(routing.columns, matrix)
+        if linked is None:
+            return predict(trees, routing, block), weights[span]
+        mean = tree_means(linked, routing.columns, matrix[:1], np.zeros((1, len(codes)), bool), matrix, 1)
+        return mean[0], weights[span].sum(keepdims=True)
+
+    sums, line_weights = map(np.concatenate, zip(*in_threads(read, spans, threads), strict=True))
     frame = table.inputs
     if schema.names is None and isinstance(frame, pd.DataFrame) and frame.columns.dtype.kind != "i":
         schema = replace(schema, names=table.names)
-    return Baseline(schema, Reference(codes, weights), sums, weights)
+    reference = Reference(codes.compress(weights > 0, axis=1), weights[weights > 0])
+    return Baseline(schema, reference, sums[line_weights > 0], line_weights[line_weights > 0])
+
+
+@contextmanager
+def _blamed_on_background() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"in the background, {error}") from None

@@ -56,8 +56,17 @@ def test_nullable_columns_are_missing_where_the_model_sees_them_so(device):
 
 def test_the_whole_of_a_large_background_is_used(device, case):
     background = pd.DataFrame(np.random.default_rng(5).normal(size=(20_000, 4)), columns=case.X.columns)
-    expected = oracles.shapley_values(oracles.marginal_worth(case.raw, case.rows[:2], background))
-    assert_close(TreeExplainer(case.model, background, device=device).shap_values(case.rows[:2]), expected)
+    worth = oracles.marginal_worth(case.raw, case.rows[:2], background)
+    explanation = TreeExplainer(case.model, background, device=device)(case.rows[:2])
+    assert_close(explanation.values, oracles.shapley_values(worth))
+    assert_close(explanation.base_values, worth[:, 0])
+
+
+@pytest.mark.parametrize("name", ["lightgbm_multiclass", "xgboost_vector_leaves", "lightgbm_no_splits"])
+def test_a_background_read_in_parts_has_its_mean_as_base_value(name, monkeypatch):
+    monkeypatch.setattr("gpushap.explainers.tree_baseline._CELLS", 32 * 70)
+    case = ZOO[name]()
+    assert_close(TreeExplainer(case.model, case.X).expected_value, case.raw(case.X).mean(axis=0))
 
 
 def test_one_background_row_explains_the_difference_between_two_rows(device, case):

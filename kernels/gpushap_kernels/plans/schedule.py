@@ -24,6 +24,7 @@ MOST_BITS = 20
 # The rows over which the cost of building tables is spread. Against a background even the largest tables
 # win in the end, and the smaller number keeps a call for a few rows from waiting on them.
 TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
+_MIXING_GAIN = 1.1
 
 Plan: TypeAlias = TablePlan | WalkPlan | ContrastPlan
 # (the rows, the sums of their trees (rows, outputs), the background rows, the array module) -> `mixing`,
@@ -85,7 +86,9 @@ def make_schedule(
             contrast_visits(game) * len(reference.weights) * (25 + 5 * players * bool(len(sums.partner)))
         )
     batch = TYPICAL_BATCH if reference is None else TYPICAL_BATCH_WITH_BACKGROUND
-    by_table = (table_cost + build_cost / batch < other_cost) & (table_bytes <= MOST_TABLE_BYTES)
+    by_table = _choose(
+        np.where(table_bytes <= MOST_TABLE_BYTES, table_cost + build_cost / batch, np.inf), other_cost
+    )
     if reference is None:  # the walk is never far behind, and is better than building tables again and again
         by_table &= np.cumsum(table_bytes * by_table) <= KEPT_BYTES // 2
     tabled, others = np.flatnonzero(by_table & (not rescaled)), np.flatnonzero(~by_table | rescaled)
@@ -99,19 +102,22 @@ def make_schedule(
             sections.append(Section(functools.partial(build, group), cost[group].sum(), held <= KEPT_BYTES))
 
     dtype, threads = machine.dtype, machine.threads
-    add(
-        tabled,
-        table_bytes,
-        table_cost,
-        lambda group: plan_tables(game, sums, group, dtype, reference, threads),
-    )
+    add(tabled, table_bytes, table_cost, lambda own: plan_tables(game, sums, own, dtype, reference, threads))
     if reference is None:
-        add(others, walk_bytes, other_cost, lambda group: plan_walk(game, sums, group, dtype))
+        add(others, walk_bytes, other_cost, lambda own: plan_walk(game, sums, own, dtype))
     elif len(others):
         for plan in plan_contrasts(game, others, reference, keeps_outputs=not rescaled):
             cost = other_cost[others].sum() * len(plan.weights) / len(reference.weights)
             sections.append(Section(functools.partial(ContrastPlan._make, plan), cost, True))
     return Schedule(game, sums, dtype, sections)
+
+
+def _choose(table_cost: Array, other_cost: Array) -> Array:
+    """Whether each part takes tables. A second route costs a pass and a compilation, so it must earn them."""
+    bound = _MIXING_GAIN * np.minimum(table_cost, other_cost).sum()
+    if min(table_cost.sum(), other_cost.sum()) <= bound:
+        return np.full(len(table_cost), table_cost.sum() < other_cost.sum())
+    return table_cost < other_cost
 
 
 def _table_costs(

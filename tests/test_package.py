@@ -1,0 +1,16 @@
+import subprocess
+import sys
+
+import gpushap
+
+
+def test_every_public_name_exists():
+    assert "explain" in gpushap.__all__
+    assert all(getattr(gpushap, name) is not None for name in gpushap.__all__)
+
+
+def test_no_optional_library_is_imported_before_it_is_needed():
+    optional = {"xgboost", "lightgbm", "catboost", "sklearn", "cupy", "matplotlib", "shap", "dask", "torch"}
+    script = "import sys, gpushap; gpushap.explain, gpushap.explain_file, gpushap.ale; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not optional.intersection(loaded)
