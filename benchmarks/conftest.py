@@ -15,6 +15,7 @@ def pytest_addoption(parser):
     group = parser.getgroup("gpushap")
     group.addoption("--device", default="auto", choices=["auto", "cpu", "cuda"])
     group.addoption("--host-build", action="store_true", help="run the CUDA code on the CPU; implies --smoke")
+    group.addoption("--peers", help="names with commas between; by default, all that are installed")
     group.addoption("--smoke", action="store_true", help="a few rows and no targets: tests the benchmarks")
     group.addoption(
         "--out", type=Path, default=Path("benchmark-output"), help="for the JSON, table and chart"

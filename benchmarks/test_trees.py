@@ -68,12 +68,13 @@ def median_seconds(function, repeat=3):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.gpu] * (name in ON_A_GPU)) for name in WORKLOADS]
 )
-def test_beside_the_peers(name, settings, smoke, timed, record):
-    task = make_task(name, settings, smoke)
+def test_beside_the_peers(name, settings, smoke, timed, record, pytestconfig):
+    task, named = make_task(name, settings, smoke), pytestconfig.getoption("--peers")
+    chosen = [peer for peer in peers_for(task) if named is None or peer.name in named.split(",")]
     values, seconds = timed(lambda: explain_with_gpushap(task, task.X))
     ours = Timing(seconds, len(task.X), values[:1000].copy())
     del values
-    peers = [judge(peer, run_trial(peer, task), ours) for peer in peers_for(task)]
+    peers = [judge(peer, run_trial(peer, task), ours) for peer in chosen]
     us = judge(Contender("gpushap", "gpushap", explain_with_gpushap), ours, ours)
     record.comparisons[name] = len(task.X), [us, *peers]
 

@@ -1,9 +1,16 @@
+import signal
+
 import pytest
 
 from gpushap_kernels.cuda import runtime
 from tests import cuda_host
 
 HARDWARE = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, which the tests of it would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -116,7 +116,8 @@ def _shapiq(task: Task, X: pd.DataFrame) -> Array:
     outputs = []
     for output in range(task.n_outputs) if task.n_outputs > 1 else [None]:
         explainer = shapiq.TreeExplainer(task.model, class_index=output, **options)
-        found = explainer.explain_X(X.to_numpy(float), n_jobs=task.threads).values
+        # Its `n_jobs` pickles the explainer for each row, which is many times slower than one thread.
+        found = explainer.explain_X(X.to_numpy(float)).values
         outputs.append(np.stack([found.get((j,), np.zeros(len(X))) for j in range(X.shape[1])], axis=1))
     return np.stack(outputs, axis=-1) if task.n_outputs > 1 else outputs[0]
 
