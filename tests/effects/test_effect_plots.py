@@ -82,9 +82,8 @@ def test_importance_has_its_interval(ax):
     plots.permutation_importance(result, ax=ax)
     assert ticks(ax.yaxis) == list(result.importance.index)
     low, high = ax.collections[0].get_segments()[0][:, 0]
-    assert (high - low) / 2 == pytest.approx(
-        2.776 * result.error_std.iloc[0], rel=1e-3
-    )  # Student's t, 4 degrees
+    student = 2.776  # with 4 degrees of freedom
+    assert (high - low) / 2 == pytest.approx(student * result.error_std.iloc[0], rel=1e-3)
 
 
 def test_the_tree_shows_every_test_and_its_fidelity(ax):

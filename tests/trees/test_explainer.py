@@ -59,7 +59,7 @@ def test_the_whole_of_a_large_background_is_used(device, case):
     worth = oracles.marginal_worth(case.raw, case.rows[:2], background)
     explanation = TreeExplainer(case.model, background, device=device)(case.rows[:2])
     assert_close(explanation.values, oracles.shapley_values(worth))
-    assert_close(explanation.base_values, worth[:, 0])
+    np.testing.assert_allclose(explanation.base_values, worth[:, 0], atol=1e-6)  # XGBoost sums in float32
 
 
 @pytest.mark.parametrize("name", ["lightgbm_multiclass", "xgboost_vector_leaves", "lightgbm_no_splits"])

@@ -118,9 +118,7 @@ def _run(
     recent: Array,
     sums: Array,
 ) -> None:
-    mode = swap_float_mode(
-        FLUSH_DENORMALS
-    )  # products only shrink down a path, so what underflows is negligible
+    mode = swap_float_mode(FLUSH_DENORMALS)  # products only shrink down a path, so underflow is negligible
     for start in range(0, len(plan.steps), stretch):
         stop = min(start + stretch, len(plan.steps))
         for block in range(len(codes)):
