@@ -33,6 +33,20 @@ def xgboost(depth, data="flights"):
     return functools.partial(workloads.xgboost_model, data, depth)
 
 
+def tenth_of_depth_12():
+    return workloads.xgboost_model("flights", 12).get_booster()[::10]
+
+
+def tenth_of_seven_classes():
+    return workloads.seven_class_model().get_booster()[:110:10]
+
+
+def tenth_of_the_forest():
+    forest = workloads.forest_model().set_params(n_estimators=1)
+    del forest.estimators_[1:]
+    return forest
+
+
 DEPTH_6, AGAINST = {FASTEST: 25, "xgboost": 60, "woodelf": 15}, {FASTEST: 15, "woodelf": 10}
 WORKLOADS = {
     "XGBoost, depth 6": Workload(xgboost(6), DEPTH_6),
@@ -43,6 +57,10 @@ WORKLOADS = {
     "LightGBM": Workload(workloads.lightgbm_model, {FASTEST: 20, "lightgbm": 40, "woodelf": 10}),
     "CatBoost": Workload(workloads.catboost_model, {"catboost": 5}),
     "Unpruned forest": Workload(workloads.forest_model, {FASTEST: 20}),
+    # woodelf outlasts a trial's limit on these three models, yet is their fastest peer.
+    "Depth 12, a tenth of the trees": Workload(tenth_of_depth_12, {FASTEST: 25}),
+    "Forest, a tenth of the trees": Workload(tenth_of_the_forest, {FASTEST: 20}, rows=100_000),
+    "7 classes, a tenth of the trees": Workload(tenth_of_seven_classes, {FASTEST: 25}),
     "Background of 10,000": Workload(xgboost(6), AGAINST, background=10_000),
     "Background of 10,000, wide": Workload(xgboost(6, "wide"), AGAINST, "wide", background=10_000),
     "Background of 100, depth 12": Workload(xgboost(12), {"shap": 5}, rows=20_000, background=100),

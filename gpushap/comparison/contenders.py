@@ -28,6 +28,7 @@ class Contender(NamedTuple):
     package: str  # its distribution, whose version is reported
     explain: Callable[[Task, pd.DataFrame], Array]
     device: str = "cpu"
+    is_linear: bool = True  # in the rows, so that its time on a sample can be scaled up
 
 
 def explain_with_gpushap(task: Task, X: Any) -> Array:
@@ -54,7 +55,7 @@ def peers_for(task: Task) -> list[Contender]:
         peers.append(Contender("shap", "shap", _shap))
     if device == "cpu" and not task.interactions:
         peers.append(Contender("shapiq", "shapiq", _shapiq))
-    peers.append(Contender("woodelf", "woodelf-explainer", _woodelf, device))
+    peers.append(Contender("woodelf", "woodelf-explainer", _woodelf, device, is_linear=False))
     return [peer for peer in peers if version_of(peer)]
 
 

@@ -77,13 +77,14 @@ def _serve(contender: Contender, task: Task, sender: Connection) -> None:
                 sender.send("fell back to the CPU")
                 return
             with threadpool_limits(task.threads):
-                sender.send(_measure(call, len(task.X)))
+                n_rows = len(task.X)
+                sender.send(_measure(call, n_rows, _FIRST_ROWS if contender.is_linear else n_rows))
     except Exception as error:
         sender.send(f"raised {type(error).__name__}: {' '.join(str(error).split())[:120]}")
 
 
-def _measure(call: Callable[[int], Timing], n_rows: int) -> Timing:
-    first = last = call(_FIRST_ROWS)
+def _measure(call: Callable[[int], Timing], n_rows: int, first_rows: int = _FIRST_ROWS) -> Timing:
+    first = last = call(first_rows)
     enough = max(_SAMPLE_SECONDS, first.seconds / 2)
     while last.rows < n_rows and (spent := last.seconds - first.seconds) < enough:
         last = call(int(last.rows * np.clip(1.5 * enough / max(spent, 1e-9), 2, 30)))
