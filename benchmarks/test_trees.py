@@ -65,16 +65,20 @@ WORKLOADS = {
     "Background of 10,000, wide": Workload(xgboost(6, "wide"), AGAINST, "wide", background=10_000),
     "Background of 100, depth 12": Workload(xgboost(12), {"shap": 5}, rows=20_000, background=100),
     "Background of 100, forest": Workload(workloads.forest_model, {"shap": 5}, rows=20_000, background=100),
+    "XGBoost, depth 6, 2 million rows": Workload(xgboost(6), {}, rows=2_000_000),
     "Interactions": Workload(xgboost(6), AGAINST | {"xgboost": 50}, rows=100_000, interactions=True),
 }
-ON_A_GPU = ["XGBoost, depth 6", "Background of 10,000", "Interactions"]
+ON_A_GPU = ["XGBoost, depth 6", "XGBoost, depth 6, 2 million rows", "Background of 10,000", "Interactions"]
 
 
 def make_task(name, settings, smoke):
     workload = WORKLOADS[name]
     model, (X, _) = workload.model(), workloads.dataset(workload.data)
     background = X.tail(20 if smoke else workload.background) if workload.background else None
-    rows, outputs = X.head(40 if smoke else workload.rows), import_forest(model).n_outputs
+    rows, outputs = (
+        workloads.repeated(workload.data, 40 if smoke else workload.rows),
+        import_forest(model).n_outputs,
+    )
     return Task(model, rows, outputs, settings.threads, settings.device, background, workload.interactions)
 
 
@@ -149,11 +153,13 @@ def test_a_large_background(settings, smoke, record):
 
 @pytest.mark.gpu
 @pytest.mark.gpu_only
-@pytest.mark.parametrize(("side", "target"), [("device", 20_000_000), ("host", 10_000_000)])
+@pytest.mark.parametrize(("side", "target"), [("device", 40_000_000), ("host", 15_000_000)])
 def test_rate_on_a_gpu(side, target, settings, smoke, timed, record):
-    model, X = workloads.xgboost_model("flights", 6), workloads.flights()[0].to_numpy()
-    X = np.resize(X, (40 if smoke else 10_000_000, X.shape[1]))
-    rows = runtime.to_device(X) if side == "device" else X
+    model, X = (
+        workloads.xgboost_model("flights", 6),
+        workloads.repeated("flights", 40 if smoke else 10_000_000),
+    )
+    rows = runtime.to_device(X.to_numpy()) if side == "device" else X
     explanation, seconds = timed(lambda: TreeExplainer(model, device="cuda", progress=False)(rows))
     total = runtime.to_host(explanation.values[-1000:].sum(1) + explanation.base_values[-1000:])
     np.testing.assert_allclose(total, model.predict(X[-1000:]), atol=2e-3)

@@ -43,6 +43,12 @@ def dataset(name):
     return flights() if name == "flights" else wide()
 
 
+def repeated(name, n_rows):
+    """A frame of that many of a table's rows, which starts again if it runs out."""
+    X = dataset(name)[0]
+    return X.take(np.arange(n_rows) % len(X)).reset_index(drop=True)
+
+
 def _fitted(model, name="flights"):
     X, y = dataset(name)
     return model.fit(X[TRAINING], y[TRAINING])

@@ -19,7 +19,7 @@ from gpushap_kernels.cuda import runtime
 from gpushap_kernels.plans.game import make_game, make_sums
 from gpushap_kernels.plans.paths import interacting_players
 from gpushap_kernels.plans.readout import Readout, list_readout, matrix_readout
-from gpushap_kernels.plans.schedule import Machine, Rescale, Schedule, make_schedule
+from gpushap_kernels.plans.schedule import Rescale, Schedule, make_schedule
 from gpushap_kernels.plans.table_values import Reference
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
@@ -143,8 +143,8 @@ class Solver:
         return importlib.import_module(f"gpushap_kernels.{self._settings.device}.trees")
 
     def _make_schedule(self, pairs: Array) -> Schedule:
-        dtype, sums = self._settings.dtype, make_sums(len(self._place), self._n_outputs, pairs)
-        machine = Machine(dtype, self._engine.fast_bits(dtype), self._settings.threads)
+        sums = make_sums(len(self._place), self._n_outputs, pairs)
+        machine = self._engine.machine(self._settings.dtype, self._settings.threads)
         return make_schedule(self._game, sums, machine, self._reference, self._rescaled)
 
     def _require_room(self, job: Job, shape: tuple[int, ...], advice: str) -> None:

@@ -13,9 +13,10 @@ from gpushap.models.link import Link
 from gpushap.models.trees import Tree
 from gpushap.tables.schema import Schema
 from gpushap_kernels.cuda import contrast, programs, stretches
+from gpushap_kernels.plans.clusters import cut_clusters
 from gpushap_kernels.plans.contrast import plan_contrasts
-from gpushap_kernels.plans.schedule import Schedule, Section
-from gpushap_kernels.plans.table_values import plan_tables
+from gpushap_kernels.plans.schedule import Deferral, Schedule, Section
+from gpushap_kernels.plans.table_values import Tables
 from gpushap_kernels.plans.walk import plan_walk
 from tests import oracles
 
@@ -97,19 +98,25 @@ def worth(trees, outputs, rows, background=None):
 
 @contextmanager
 def forced(route, kept=(True,), on_chip=True, tiny=False):
-    """Every tree takes the route, in a section for each of `kept`. `tiny` makes many groups and stretches."""
+    """Every tree takes the route, in a section for each of `kept`. `tiny` makes many groups and stretches.
+
+    The route "entries" is that of tables which hold only the entries of a call's rows.
+    """
 
     def make_schedule(game, sums, machine, reference, rescaled):
-        def plans(chosen):
+        def sections(chosen, keep):
             if route == "contrast":
-                return plan_contrasts(game, chosen, reference, keeps_outputs=not rescaled)
+                plans = plan_contrasts(game, chosen, reference, keeps_outputs=not rescaled)
+                return [Section(functools.partial(lambda x: x, plan), 1.0, keep) for plan in plans]
             if route == "walk":
-                return [plan_walk(game, sums, chosen, machine.dtype)]
-            return [plan_tables(game, sums, chosen, machine.dtype, reference, 1)]
+                return [Section(lambda: plan_walk(game, sums, chosen, machine.dtype), 1.0, keep)]
+            cut = cut_clusters(game, sums, 16, 100 if tiny else 20_000)
+            tables = Tables(game, sums, cut, chosen, machine.dtype, reference)
+            deferral = Deferral(tables, np.inf, 1, 1, False) if route == "entries" else None
+            return [Section(lambda: tables.in_full(1), 1.0, keep, deferral)]
 
         each = zip(np.array_split(np.arange(len(game.parts)), len(kept)), kept, strict=True)
-        ready = [(functools.partial(lambda x: x, plan), keep) for part, keep in each for plan in plans(part)]
-        return Schedule(game, sums, machine.dtype, [Section(build, 1.0, keep) for build, keep in ready])
+        return Schedule(game, sums, machine.dtype, [one for pair in each for one in sections(*pair)])
 
     small = {"GROUP_STEPS": 20, "STRETCH_STEPS": 13, "SUM_BYTES": 64} if tiny else {}
     with (

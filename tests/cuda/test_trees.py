@@ -1,6 +1,7 @@
 """Each tree kernel against brute force, and the launcher's tiles, streams, memory and run-time check."""
 
 import gc
+import threading
 from unittest import mock
 
 import numpy as np
@@ -14,7 +15,8 @@ from gpushap_kernels.plans import contrast as contrast_plan
 from tests import oracles
 from tests.cuda import jobs
 
-ROUTES = [("tables", False), ("tables", True), ("walk", False), ("contrast", True)]
+ROUTES = [(route, marginal) for route in ("tables", "entries") for marginal in (False, True)]
+ROUTES += [("walk", False), ("contrast", True)]
 routes = pytest.mark.parametrize(("route", "marginal"), ROUTES)
 precisions = pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("float64", 1e-10)])
 
@@ -148,7 +150,7 @@ def test_a_result_too_large_for_the_device_is_refused_before_any_launch(host_gpu
 
 def test_the_model_is_copied_once_and_freed_with_its_explainer(host_gpu):
     _, forest, rows, _ = jobs.random_job()
-    explainer = TreeExplainer(forest, device="cuda")
+    explainer, rows = TreeExplainer(forest, device="cuda"), np.tile(rows, (100, 1))
     explainer(rows)
     assert host_gpu.memory.used > 0
     with mock.patch.object(programs.Program, "to_device", side_effect=AssertionError):
@@ -158,15 +160,39 @@ def test_the_model_is_copied_once_and_freed_with_its_explainer(host_gpu):
     assert host_gpu.memory.used == 0
 
 
-def test_a_tile_is_queued_before_the_last_is_waited_for_and_an_error_leaves_none(host_gpu, monkeypatch):
+@pytest.mark.parametrize(("n_jobs", "threads"), [(1, 2), (3, 3)])
+def test_host_tiles_are_on_several_threads_and_streams_at_once(host_gpu, monkeypatch, n_jobs, threads):
+    _, forest, rows, _ = jobs.random_job(rows=64 * threads)
+    whole = TreeExplainer(forest, device="cuda").shap_values(rows)
+    meeting, compute = threading.Barrier(threads, timeout=60), engine._Round.compute
     monkeypatch.setattr(engine, "MOST_ROWS", 32)
-    monkeypatch.setattr(engine, "cross_check", mock.Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(engine._Round, "compute", lambda *arguments: (meeting.wait(), compute(*arguments))[1])
+    host_gpu.launches.clear()
+    np.testing.assert_array_equal(
+        TreeExplainer(forest, device="cuda", n_jobs=n_jobs).shap_values(rows), whole
+    )
+    assert len({launch.stream for launch in host_gpu.launches}) == threads
+
+
+def test_an_error_leaves_no_copy_under_way(host_gpu, monkeypatch):
+    monkeypatch.setattr(engine, "MOST_ROWS", 32)
+    monkeypatch.setattr(engine, "read_out", mock.Mock(side_effect=KeyboardInterrupt))
     _, forest, rows, _ = jobs.random_job(rows=200)
     with pytest.raises(KeyboardInterrupt):
         TreeExplainer(forest, device="cuda")(rows)
-    streams = runtime.stream_pair(0)
-    assert tuple(launch.stream for launch in host_gpu.launches if launch.name == "encode") == streams
-    assert not any(stream.pending for stream in streams)
+    assert host_gpu.launches and not any(launch.stream.pending for launch in host_gpu.launches)
+
+
+@pytest.mark.parametrize("marginal", [False, True])
+def test_the_entries_of_a_few_rows_have_the_bits_of_whole_tables(cuda, marginal, monkeypatch):
+    monkeypatch.setattr(engine, "MOST_ROWS", 32)
+    _, forest, rows, background = jobs.random_job(rows=70)
+    results = []
+    for route in ("tables", "entries"):
+        with jobs.forced(route, (True, False)):
+            explainer = TreeExplainer(forest, background if marginal else None, device=cuda)
+            results.append(explainer.shap_interaction_values(rows))
+    np.testing.assert_array_equal(*results)
 
 
 def spoil(monkeypatch, fault):

@@ -42,5 +42,5 @@ def installed():
 
 def _forget():
     runtime.probe.cache_clear()
-    runtime.stream_pair.cache_clear()
+    runtime.lasting_stream.cache_clear()
     runtime._function.cache_clear()

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import threading
 import weakref
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,6 +32,7 @@ class Memory:
 
     def __init__(self, total):
         self.total, self.used, self.peak, self._owners = total, 0, 0, set()
+        self._lock = threading.RLock()
 
     def track(self, array):
         while isinstance(array.base, np.ndarray):
@@ -39,14 +41,16 @@ class Memory:
             return
         if self.used + array.nbytes > self.total:
             raise MemoryError(f"out of device memory: {array.nbytes:,} bytes on top of {self.used:,}")
-        self._owners.add(id(array))
-        self.used += array.nbytes
-        self.peak = max(self.peak, self.used)
+        with self._lock:
+            self._owners.add(id(array))
+            self.used += array.nbytes
+            self.peak = max(self.peak, self.used)
         weakref.finalize(array, self._release, id(array), array.nbytes)
 
     def _release(self, owner, size):
-        self._owners.discard(owner)
-        self.used -= size
+        with self._lock:
+            self._owners.discard(owner)
+            self.used -= size
 
 
 def poison(array):
@@ -125,14 +129,13 @@ def lookup(name):
 class DeviceArray:
     __array_priority__ = 100
     __hash__ = None
-    device = SimpleNamespace(id=0)
     machine = None  # the newest Machine
 
     def __init__(self, host):
         if host.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {host.dtype}")
         self.machine.memory.track(host)
-        self.host = host
+        self.host, self.device = host, SimpleNamespace(id=self.machine.current.device)
 
     def __getattr__(self, name):
         if f"ndarray.{name}" not in API:

@@ -60,6 +60,19 @@ class Stream:
             self.pending.pop(0)()
 
 
+class Device:
+    def __init__(self, machine, number=None):
+        self._current, self.id = machine.current, machine.current.device if number is None else number
+        self.attributes = {"MaxSharedMemoryPerBlockOptin": SHARED_LIMIT}
+        assert self.id < machine.n_devices
+
+    def __enter__(self):
+        self._before, self._current.device = self._current.device, self.id
+
+    def __exit__(self, *error):
+        self._current.device = self._before
+
+
 class Function:
     shared_size_bytes = 0
     max_dynamic_shared_size_bytes = 48 * 1024
@@ -76,11 +89,20 @@ class Function:
             raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: grid {grid}, block {block}")
         if not 0 <= shared_mem <= self.max_dynamic_shared_size_bytes <= SHARED_LIMIT:
             raise RuntimeError(f"CUDA_ERROR_INVALID_VALUE: {shared_mem} bytes of shared memory")
+        if any(x.device.id != self._machine.current.device for x in arguments if isinstance(x, DeviceArray)):
+            raise RuntimeError("CUDA_ERROR_ILLEGAL_ADDRESS: an argument is on another GPU")
         launch = build.Launch(*self._key, (*grid, *block, shared_mem), unwrap(arguments))
         _, options, name = self._key
         stream = self._machine.streams.entered[-1]
         self._machine.launches.append(
-            SimpleNamespace(name=name, options=options, grid=grid, block=block, stream=stream)
+            SimpleNamespace(
+                name=name,
+                options=options,
+                grid=grid,
+                block=block,
+                stream=stream,
+                device=self._machine.current.device,
+            )
         )
         if self._machine.records is not None:
             self._machine.records.setdefault(self._key[:2], []).append(launch.record())
@@ -91,6 +113,8 @@ class Machine:
     def __init__(self):
         DeviceArray.machine = self
         self.memory = Memory(2**30)  # set `.total` to make the GPU smaller; read `.peak`
+        self.n_devices = 1  # which share that memory
+        self.current = type("Current", (threading.local,), {"device": 0})()
         self.launches = []
         self.records = None  # a dict, to keep each launch for `build.replay`
         self.streams = type("Streams", (threading.local,), {"entered": [Stream(self)]})()
@@ -114,15 +138,15 @@ class Machine:
     def _cuda(self):
         api = SimpleNamespace(
             driverGetVersion=lambda: 12090,
-            getDeviceCount=lambda: 1,
-            getDevice=lambda: 0,
+            getDeviceCount=lambda: self.n_devices,
+            getDevice=lambda: self.current.device,
             getDeviceProperties=lambda _: {"name": b"host build", "totalGlobalMem": self.memory.total},
             memGetInfo=lambda: (self.memory.total - self.memory.used, self.memory.total),
         )
         return SimpleNamespace(
             runtime=api,
             nvrtc=SimpleNamespace(getVersion=lambda: (12, 9)),
-            Device=lambda: SimpleNamespace(id=0, attributes={"MaxSharedMemoryPerBlockOptin": SHARED_LIMIT}),
+            Device=functools.partial(Device, self),
             Stream=functools.partial(Stream, self),
             get_current_stream=lambda: self.streams.entered[-1],
             alloc_pinned_memory=lambda size: Pinned(b"\xff" * size),

@@ -4,17 +4,23 @@ import pytest
 from gpushap_kernels.plans import schedule
 
 
-@pytest.fixture(params=["tables", "walks", "mixed"])
+@pytest.fixture(params=["tables", "entries", "walks", "mixed"])
 def route(request, monkeypatch):
-    """Overrides the choice by cost. "mixed" alternates, and cuts the work into sections that are not kept."""
+    """Overrides the choice by cost. "entries" works out those of each call's rows, and never whole tables.
+
+    "mixed" alternates between tables and walks, and cuts the work into sections that are not kept.
+    """
     real = schedule._table_costs
 
     def costs(*arguments):
-        size = real(*arguments)[2]
-        tabled = {"tables": True, "walks": False, "mixed": np.arange(len(size)) % 2 == 0}[request.param]
-        return np.where(tabled, 0.01, 1e30) + 0 * size, 0 * size, size
+        size = real(*arguments).nbytes
+        tabled = np.arange(len(size)) % 2 == 0 if request.param == "mixed" else request.param != "walks"
+        return schedule._TableCosts(
+            np.where(tabled, 0.01, 1e30) + np.zeros(len(size)), *np.ones((3, len(size))), size
+        )
 
     monkeypatch.setattr(schedule, "_table_costs", costs)
+    monkeypatch.setattr(schedule.Deferral, "serves", lambda *_: request.param == "entries")
     if request.param == "mixed":
         monkeypatch.setattr(schedule, "_MIXING_GAIN", 0)
         monkeypatch.setattr(schedule, "SECTION_BYTES", 2000)

@@ -8,7 +8,7 @@ in turn. It adds up a stretch in its own precision, and then flushes that into t
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.lanes import filled, in_range, item, load, resized, store, where, widen
+from gpushap_kernels.cpu.lanes import converted, filled, in_range, item, load, store, where
 from gpushap_kernels.cpu.routing import goes_left
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.readout import Readout
@@ -34,11 +34,11 @@ def _test_set(sets: Array, first: int, codes: Array, answers: Array) -> None:
             answers[lane] = goes_left(codes[lane], first, IN_SET, sets)
         return
     for lane in range(0, len(codes), 32):
-        code = resized(load(codes, lane, 32), np.int32)
+        code = converted(load(codes, lane, 32), np.int32)
         word = filled(code, item(sets, first))
         for w in range(1, last_word + 1):
             word = where(in_range(code, 32 * w, 32), item(sets, first + w), word)
-        store(answers, lane, resized(word >> (code & 31) & 1, answers.dtype))
+        store(answers, lane, converted(word >> (code & 31) & 1, answers.dtype))
 
 
 @helper
@@ -52,10 +52,10 @@ def range_test(steps: Array, s: int, sets: Array, codes: Array) -> tuple[int, in
 
 
 @helper
-def flush(recent: Array, sums: Array) -> None:
-    for at in range(0, recent.size, 16):
+def flush(recent: Array, sums: Array, first: int, count: int) -> None:
+    for at in range(first, first + count, 16):
         added = load(recent, at, 16)
-        store(sums, at, load(sums, at, 16) + widen(added))
+        store(sums, at, load(sums, at, 16) + converted(added, np.float64))
         store(recent, at, filled(added, 0))
 
 

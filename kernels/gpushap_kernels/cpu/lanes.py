@@ -1,7 +1,7 @@
 """Explicit SIMD vectors for Numba. LLVM splits a vector of any width over the registers that the CPU has.
 
 Positions count elements from the start of a contiguous array, and are not checked. Widths are literals.
-Vectors take `+`, `-` and `*`, and those of integers take `&`, `|`, `^`, `<<` and a logical `>>`.
+Vectors take `+`, `-` and `*`. Those of floats also take `/`, and those of integers `&`, `|`, `^`, `<<` and a logical `>>`.
 """
 
 import math
@@ -13,12 +13,14 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from gpushap_kernels.arrays import Array
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 HAS_AVX512 = "+avx512f" in _FEATURES.split(",")
+REGISTER_BYTES = 64 if HAS_AVX512 else 32 if "+avx2" in _FEATURES.split(",") else 16
 
 INT32 = ir.IntType(32)
 Emit = Callable[[Any, Any, Any, Any], Any]  # (context, builder, signature, arguments) -> LLVM value
@@ -105,25 +107,34 @@ def item(_: Any, array: Any, position: Any) -> Typed:
 
 
 @intrinsic
+def put(_: Any, array: Any, position: Any, value: Any) -> Typed:
+    """The counterpart of `item`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        converted = context.cast(builder, arguments[2], value, array.dtype)
+        builder.store(converted, address(context, builder, signature.args, arguments))
+
+    return types.void(array, position, value), emit
+
+
+@intrinsic
+def ones(_: Any, bits: Any) -> Typed:
+    """How many of an integer's bits are set."""
+    return types.int64(types.int64), lambda c, builder, s, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def filled(_: Any, like: Any, scalar: Any) -> Typed:
     """A vector of the type of `like`, with `scalar` in every lane."""
     return like(like, scalar), lambda c, builder, s, args: _as_vector(c, builder, args[1], scalar, like)
 
 
 @intrinsic
-def widen(_: Any, vector: Any) -> Typed:
-    """A float vector as float64."""
-    wide = Vector(types.float64, vector.width)
-    return wide(
-        vector
-    ), lambda c, builder, s, args: args[0] if vector == wide else builder.fpext(args[0], wide.llvm)
-
-
-@intrinsic
-def resized(_: Any, vector: Any, dtype: Any) -> Typed:
-    """A vector of integers that are not negative, as another type of integer."""
-    result = Vector(dtype.dtype, vector.width)
-    change = "zext" if dtype.dtype.bitwidth > vector.element.bitwidth else "trunc"
+def converted(_: Any, vector: Any, dtype: Any) -> Typed:
+    """Floats as another type of float, or integers that are not negative as another type of integer."""
+    result, is_float = Vector(dtype.dtype, vector.width), isinstance(vector.element, types.Float)
+    grows = dtype.dtype.bitwidth > vector.element.bitwidth
+    change = ("fpext" if grows else "fptrunc") if is_float else ("zext" if grows else "trunc")
     return result(vector, dtype), lambda c, builder, s, args: getattr(builder, change)(args[0], result.llvm)
 
 
@@ -195,27 +206,29 @@ def unpack(_: Any, bits: Any, width: Any) -> Typed | None:
     return mask(types.uint64, width), emit
 
 
-def _define(function: Any, on_integers: str, on_floats: str | None = None) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Typed:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            right = _as_vector(context, builder, arguments[1], b, a)
-            if on_floats and isinstance(a.element, types.Float):
-                return getattr(builder, on_floats)(arguments[0], right, flags=("contract",))
-            return getattr(builder, on_integers)(arguments[0], right)
+def _define(function: Any, on_integers: str | None, on_floats: str | None = None) -> None:
+    """`overload` would be shorter, but compiles a function for each pair of types."""
 
-        return a(a, b), emit
+    @infer_global(function)
+    class _Typing(AbstractTemplate):
+        def generic(self, operands: Any, keywords: Any) -> Any:
+            if len(operands) == 2 and isinstance(a := operands[0], Vector):
+                return a(*operands) if a == operands[1] or isinstance(operands[1], types.Number) else None
+            return None
 
-    @overload(function, jit_options={"forceinline": True}, strict=False)
-    def _(a: Any, b: Any) -> Any:
-        if isinstance(a, Vector) and (a == b or isinstance(b, types.Number)):
-            return lambda a, b: apply(a, b)
-        return None
+    @lower_builtin(function, Vector, types.Any)
+    def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b = signature.args
+        right = _as_vector(context, builder, arguments[1], b, a)
+        if isinstance(a.element, types.Float):
+            return getattr(builder, str(on_floats))(arguments[0], right, flags=("contract",))
+        return getattr(builder, str(on_integers))(arguments[0], right)
 
 
 _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
+_define(operator.truediv, None, "fdiv")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
 _define(operator.xor, "xor")

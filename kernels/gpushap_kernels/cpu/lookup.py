@@ -1,4 +1,7 @@
-"""Looks a vector of indices up in a table. With AVX-512, a small table sits in registers and is permuted."""
+"""Adds table entries, which hold eight sums of one row, to lines, which hold one sum of many rows.
+
+It takes only plain loads, additions and a transpose, which LLVM can give to any vector unit.
+"""
 
 from typing import Any
 
@@ -6,87 +9,83 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from gpushap_kernels.cpu.lanes import HAS_AVX512, INT32, Typed, Vector, address
-from gpushap_kernels.cpu.patterns import place_of
+from gpushap_kernels.cpu.lanes import INT32, Typed, Vector, address
 
-_TABLE_REGISTERS = 16  # of 32: the indices and the results need the others
-
-
-def permuted_bits(itemsize: int) -> int:
-    """The widest index whose table fits in registers."""
-    return (_TABLE_REGISTERS * 64 // itemsize).bit_length() - 1 if HAS_AVX512 else 0
+_SIDE = 8  # rows at a time, and sums in an entry
+_PREFETCHED = 2  # cache lines of a later table, for each group of rows
+_ZIPS = ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
+_PAIRS = ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
+_HALVES = ((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
 
 
-@intrinsic(prefer_literal=True)
-def look_up(_: Any, table: Any, start: Any, patterns: Any, at: Any, bits: Any, width: Any) -> Typed | None:
-    """table[start + pattern] for the `width` interleaved patterns from `at`, in the order of their rows.
+@intrinsic
+def add_run(
+    _: Any, entries: Any, places: Any, count: Any, offsets: Any, rows: Any, lines: Any, own: Any
+) -> Typed:
+    """Adds `count` tables to the eight lines that start at the positions in `own`.
 
-    `width` is a literal, and so is `bits`: from 4 to permute a table of 2**bits entries, or 0 for loads.
+    For table t, row r takes the entry at places[3 t] + offsets[places[3 t + 1] + r], and the entries from
+    places[3 t + 2] are brought into the cache. The rows are rounded up to a multiple of eight.
     """
-    if not isinstance(bits, types.IntegerLiteral) or not isinstance(width, types.IntegerLiteral):
-        return None
-    result, itemsize = Vector(table.dtype, width.literal_value), table.dtype.bitwidth // 8
-    register, per_word = Vector(table.dtype, 64 // itemsize).llvm, 32 // patterns.dtype.bitwidth
+    kind = Vector(entries.dtype, _SIDE).llvm
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        entries = address(context, builder, signature.args, arguments)
-        first = address(context, builder, signature.args[2:], arguments[2:])
-        if not 0 < bits.literal_value <= permuted_bits(itemsize):
-            places = [place_of(row, 4 // per_word) for row in range(result.width)]
-            groups = range(0, result.width, register.count)
-            return _join(builder, [_gather(builder, entries, first, places[g:], register) for g in groups])
-        registers = _vectors(builder, entries, register, 2**bits.literal_value // register.count)
-        words = _vectors(builder, first, ir.VectorType(INT32, 16), result.width // (16 * per_word))
-        indices = [builder.lshr(w, w.type([s] * 16)) for w in words for s in range(0, 32, 32 // per_word)]
-        parts = [_lanes(builder, v, i, register.count) for v in indices for i in range(0, 16, register.count)]
-        return _join(builder, [_permute(builder, registers, part) for part in parts])
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def at(array: int, position: Any) -> Any:
+            return address(
+                context, builder, (signature.args[array], types.intp), (arguments[array], position)
+            )
 
-    return result(table, start, patterns, at, bits, width), emit
+        def item(array: int, position: Any, step: int = 0) -> Any:
+            return builder.zext(builder.load(builder.gep(at(array, position), [INT32(step)])), position.type)
 
+        def vector(base: Any, position: Any) -> Any:
+            return builder.bitcast(builder.gep(base, [position]), kind.as_pointer())
 
-def _vectors(builder: Any, first: Any, kind: Any, count: int) -> list[Any]:
-    source = builder.bitcast(first, kind.as_pointer())
-    return [builder.load(builder.gep(source, [INT32(i)]), align=1, typ=kind) for i in range(count)]
-
-
-def _permute(builder: Any, registers: list[Any], indices: Any) -> Any:
-    """One instruction picks from two registers; higher index bits choose between such picks."""
-    kind = registers[0].type
-    if len(registers) > 2:
-        half = len(registers) // 2
-        bit = builder.and_(indices, indices.type([half * kind.count] * kind.count))
-        upper = builder.icmp_unsigned("!=", bit, indices.type(None))
-        return builder.select(
-            upper, *(_permute(builder, side, indices) for side in (registers[half:], registers[:half]))
+        n_tables, n_rows = (
+            context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (2, 4)
         )
-    if kind.count == 8:
-        indices = builder.zext(indices, ir.VectorType(ir.IntType(64), 8))
-    name = "permvar.{}f" if len(registers) == 1 else "vpermi2var.p{}"
-    name = "llvm.x86.avx512." + name.format("d" if kind.count == 8 else "s") + ".512"
-    return _call(builder, name, kind, [registers[0], indices, *registers[1:]])
+        number = n_rows.type
+        starts = [at(5, item(6, number(k))) for k in range(_SIDE)]
+        totals = [cgutils.alloca_once(builder, kind) for _ in range(_SIDE)]
+
+        def look_up(t: Any, row: Any) -> list[Any]:
+            table, line, later = (item(1, builder.mul(t, number(3)), i) for i in range(3))
+            _prefetch(builder, at(0, later), row)
+            found = [item(3, builder.add(line, row), r) for r in range(_SIDE)]
+            return [builder.load(vector(at(0, table), each), align=1, typ=kind) for each in found]
+
+        with cgutils.for_range_slice(builder, number(0), n_rows, number(_SIDE)) as (row, _):
+            for total, entry in zip(totals, look_up(number(0), row), strict=True):
+                builder.store(entry, total)
+            with cgutils.for_range_slice(builder, number(1), n_tables, number(1)) as (t, _):
+                for total, entry in zip(totals, look_up(t, row), strict=True):
+                    builder.store(builder.fadd(builder.load(total), entry), total)
+            for start, added in zip(
+                starts, _transposed(builder, list(map(builder.load, totals))), strict=True
+            ):
+                line = vector(start, row)
+                builder.store(builder.fadd(builder.load(line, align=1, typ=kind), added), line, align=1)
+
+    return types.void(entries, places, count, offsets, rows, lines, own), emit
 
 
-def _gather(builder: Any, entries: Any, patterns: Any, places: list[int], kind: Any) -> Any:
-    result = kind(ir.Undefined)
-    for lane in range(kind.count):
-        index = builder.zext(builder.load(builder.gep(patterns, [INT32(places[lane])])), ir.IntType(64))
-        result = builder.insert_element(result, builder.load(builder.gep(entries, [index])), INT32(lane))
-    return result
+def _prefetch(builder: Any, table: Any, row: Any) -> None:
+    """A hint, which may point anywhere."""
+    first = builder.bitcast(table, ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [first.type, INT32, INT32, INT32])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    first = builder.gep(first, [builder.mul(row, row.type(_PREFETCHED * 64 // _SIDE))])
+    for line in range(_PREFETCHED):
+        builder.call(hint, [builder.gep(first, [INT32(64 * line)]), INT32(0), INT32(3), INT32(1)])
 
 
-def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    def mixed(a: Any, b: Any, order: tuple[int, ...]) -> Any:
+        return builder.shuffle_vector(a, b, ir.VectorType(INT32, _SIDE)(list(order)))
 
+    def within_halves(four: list[Any]) -> list[Any]:
+        zipped = [(mixed(*four[:2], order), mixed(*four[2:], order)) for order in _ZIPS]
+        return [mixed(a, b, order) for a, b in zipped for order in _PAIRS]
 
-def _lanes(builder: Any, vector: Any, start: int, count: int, second: Any = None) -> Any:
-    order = ir.VectorType(INT32, count)(list(range(start, start + count)))
-    return builder.shuffle_vector(vector, vector if second is None else second, order)
-
-
-def _join(builder: Any, parts: list[Any]) -> Any:
-    while len(parts) > 1:
-        parts = [
-            _lanes(builder, a, 0, 2 * a.type.count, b) for a, b in zip(parts[::2], parts[1::2], strict=True)
-        ]
-    return parts[0]
+    halves = list(zip(within_halves(rows[:4]), within_halves(rows[4:]), strict=True))
+    return [mixed(a, b, order) for order in _HALVES for a, b in halves]

@@ -3,35 +3,33 @@
 import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu import contrast, patterns, tables, walk
+from gpushap_kernels.cpu import contrast, tracing, walk
 from gpushap_kernels.cpu.blocks import read_out
-from gpushap_kernels.cpu.lanes import aligned_zeros
-from gpushap_kernels.cpu.lookup import permuted_bits
+from gpushap_kernels.cpu.lanes import REGISTER_BYTES, aligned_zeros
 from gpushap_kernels.cpu.routing import encode, encode_blocks, predict
+from gpushap_kernels.cpu.tables import run_tables
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.plans.contrast import ContrastPlan
 from gpushap_kernels.plans.readout import Readout
-from gpushap_kernels.plans.schedule import Rescale, Rows, Schedule, Section
+from gpushap_kernels.plans.schedule import Machine, Plan, Rescale, Rows, Schedule
+from gpushap_kernels.plans.table_values import Tables
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import WalkPlan
 
-_Ready: TypeAlias = tables.Lookups | WalkPlan | ContrastPlan
-_ARRANGED: WeakKeyDictionary[Section, tables.Lookups] = WeakKeyDictionary()
-_LANES = {tables.Lookups: patterns.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
+_Work: TypeAlias = Plan | Tables
+_LANES = {TablePlan: tracing.LANES, Tables: tracing.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
 _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
 _BATCH_BYTES = 16 << 20
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
 _LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
 
 
-def fast_bits(dtype: np.dtype[Any]) -> int:
-    """For `Machine`."""
-    return permuted_bits(dtype.itemsize)
+def machine(dtype: np.dtype[Any], threads: int) -> Machine:
+    return Machine(dtype, REGISTER_BYTES, True, threads)
 
 
 def explain(
@@ -47,9 +45,10 @@ def explain(
     out = (np.empty if schedule.sections else np.zeros)(shape, schedule.dtype)
     whole_cost = sum(section.cost for section in schedule.sections)
     for number, section in enumerate(schedule.sections if rows.n_rows else ()):
-        plan = _ready(schedule, section)
-        batch, task = _sizes(schedule, plan, section.cost, rows.n_rows, threads)
-        add_up = functools.partial(_add_up, schedule, plan, rescale)
+        deferral = section.deferred(rows.n_rows)
+        plan, cost = (deferral.tables, deferral.row_cost) if deferral else (section.plan(), section.cost)
+        batch, task = _sizes(schedule, plan, cost, rows.n_rows, threads)
+        add_up = functools.partial(_add_up, schedule, plan, rescale, threads if rows.n_rows <= task else 1)
 
         def run(span: slice, add_up: Any = add_up, batch: int = batch, adds: bool = number > 0) -> int:
             matrix = rows.matrix(span.start, span.stop)
@@ -63,21 +62,15 @@ def explain(
     return out
 
 
-def _ready(schedule: Schedule, section: Section) -> _Ready:
-    plan = _ARRANGED.get(section) or section.plan()
-    if isinstance(plan, TablePlan):
-        plan = tables.arrange(plan, schedule.game.routing.columns, schedule.sums.size)
-        if section.is_kept:
-            _ARRANGED[section] = plan
-    return plan
-
-
-def _sizes(schedule: Schedule, plan: _Ready, cost: float, n_rows: int, threads: int) -> tuple[int, int]:
+def _sizes(schedule: Schedule, plan: _Work, cost: float, n_rows: int, threads: int) -> tuple[int, int]:
     """The rows in one call of a kernel, and in one task of a thread."""
     game, lanes = schedule.game, _LANES[type(plan)]
-    row_bytes = 8 * schedule.sums.size + 4 * len(game.routing.columns.feature)
+    row_bytes = 12 * schedule.sums.size + 4 * len(game.routing.columns.feature)
     if isinstance(plan, WalkPlan):
         row_bytes += plan.slots * plan.points * schedule.dtype.itemsize
+    if isinstance(plan, Tables):
+        lanes, row_bytes = 1, row_bytes + plan.layout.targets.size * schedule.dtype.itemsize
+        threads = 1 if n_rows * row_bytes <= _BATCH_BYTES else threads  # they share the trees of one batch
     if isinstance(plan, ContrastPlan):
         lanes = 1
         row_bytes += (
@@ -95,13 +88,25 @@ def _sizes(schedule: Schedule, plan: _Ready, cost: float, n_rows: int, threads: 
     return batch, max(int(wanted) // batch, 1) * batch
 
 
-def _add_up(schedule: Schedule, plan: _Ready, rescale: Rescale | None, matrix: Array, first: int) -> Array:
+def _add_up(
+    schedule: Schedule, plan: _Work, rescale: Rescale | None, threads: int, matrix: Array, first: int
+) -> Array:
     """One section's sums for a batch of rows, of which the first has the number `first`."""
-    game, lanes = schedule.game, _LANES[type(plan)]
-    columns, sets = game.routing.columns, game.routing.sets
-    sums = aligned_zeros((-(-len(matrix) // lanes), schedule.sums.size, lanes), np.float64)
-    if isinstance(plan, tables.Lookups):
-        tables.run_tables(plan, sets, encode_blocks(columns, matrix, lanes), len(matrix), sums)
+    game, lanes, n_rows = schedule.game, _LANES[type(plan)], len(matrix)
+    columns, sets, blocks = game.routing.columns, game.routing.sets, -(-n_rows // lanes)
+    if isinstance(plan, Tables):
+        plan = plan.for_rows(encode(columns, matrix), threads)
+    sums = aligned_zeros((blocks, schedule.sums.size + isinstance(plan, TablePlan), lanes), np.float64)
+    if isinstance(plan, TablePlan):
+        codes = encode_blocks(columns, matrix, lanes)
+        narrow = aligned_zeros(codes.shape, tracing.index_dtype(columns, plan))
+        narrow[:] = codes
+        run_tables(plan, sets, narrow, n_rows, sums)
+    elif isinstance(plan, WalkPlan) and len(plan.values):
+        by_output = sums.reshape(blocks, -1, schedule.sums.n_outputs, lanes)
+        walk.run_shared_walk(
+            plan, sets, encode_blocks(columns, matrix, lanes), n_rows, game.columns, by_output
+        )
     elif isinstance(plan, WalkPlan):
         walk.run_walk(plan, sets, encode_blocks(columns, matrix, lanes), sums)
     else:

@@ -20,6 +20,7 @@ from gpushap_kernels.cpu.lanes import (
     unpack,
     where,
 )
+from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.walk import (
     CHILD,
@@ -33,20 +34,43 @@ from gpushap_kernels.plans.walk import (
     SUM,
     TWIG,
     UP,
+    VALUE,
     WalkPlan,
 )
 
 LANES = 64 if HAS_AVX512 else 32
 
 
-def run_walk(plan: WalkPlan, sets: Array, codes: Array, sums: Array) -> None:
+def run_walk(
+    plan: WalkPlan, sets: Array, codes: Array, sums: Array, column: int = 0, across: bool = False
+) -> None:
+    """A shared plan takes that value column in every lane or, `across`, each next one in the next lane."""
     dtype, n_steps = plan.coefficients.dtype, len(plan.steps)
     stretch = stretch_steps(
         n_steps, plan.steps.nbytes + plan.coefficients.nbytes, n_steps * plan.points, sums.shape[1]
     )
     stacks = aligned_zeros((len(codes), plan.slots * plan.points * LANES), dtype)
     flags = np.full((len(codes), plan.slots), 2**64 - 1, np.uint64)
-    _run(plan, stretch, sets, codes, stacks, flags, aligned_zeros(sums.shape[1:], dtype), sums)
+    recent = aligned_zeros(sums.shape[1:], dtype)
+    _run(plan, stretch, sets, codes, plan.values[column:], across, stacks, flags, recent, sums)
+
+
+def run_shared_walk(
+    plan: WalkPlan, sets: Array, codes: Array, n_rows: int, columns: int, sums: Array
+) -> None:
+    """`sums` has the shape (blocks, slots, outputs, LANES). A few rows fill the lanes with their columns."""
+    if n_rows * -(-columns // LANES) >= columns or n_rows > LANES:
+        for column in range(columns):
+            own = aligned_zeros((len(codes), sums.shape[1], LANES), np.float64)
+            run_walk(plan, sets, codes, own, column)
+            sums[:, :, column] = own
+        return
+    repeated = aligned_zeros((n_rows, *codes.shape[1:]), codes.dtype)
+    repeated[:] = codes[0, :, :n_rows].T[..., None]
+    for span in row_slices(columns, LANES):
+        own = aligned_zeros((n_rows, sums.shape[1], LANES), np.float64)
+        run_walk(plan, sets, repeated, own, span.start, across=True)
+        sums[0, :, span, :n_rows] = own[..., : span.stop - span.start].transpose(1, 2, 0)
 
 
 @helper
@@ -56,7 +80,16 @@ def _by_state(c: Array, at: int, left: Any, on: Any) -> Any:
 
 @helper
 def _run_steps(
-    plan: WalkPlan, start: int, stop: int, sets: Array, codes: Array, stack: Array, flags: Array, sums: Array
+    plan: WalkPlan,
+    start: int,
+    stop: int,
+    sets: Array,
+    codes: Array,
+    values: Array,
+    across: bool,
+    stack: Array,
+    flags: Array,
+    sums: Array,
 ) -> None:
     steps, c, zero = plan.steps, plan.coefficients, filled(load(sums, 0, LANES), 0)
     for s in range(start, stop):
@@ -74,6 +107,12 @@ def _run_steps(
                 above = load(stack, own + q * LANES, LANES)
                 store(stack, child + q * LANES, above * _by_state(c, at + 6 * q, left, on))
                 store(stack, sibling + q * LANES, above * _by_state(c, at + 6 * q + 3, left, on))
+            for side in range(2):
+                leaf = steps[s, VALUE + side]
+                if leaf:
+                    value = load(values, leaf, LANES) if across else filled(zero, item(values, leaf))
+                    for q in range(side * points, (side + 1) * points):
+                        store(stack, child + q * LANES, load(stack, child + q * LANES, LANES) * value)
             continue
         if kind == TWIG:
             column, low, width = range_test(steps, s, sets, codes)
@@ -113,6 +152,8 @@ def _run(
     stretch: int,
     sets: Array,
     codes: Array,
+    values: Array,
+    across: bool,
     stacks: Array,
     flags: Array,
     recent: Array,
@@ -120,8 +161,10 @@ def _run(
 ) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)  # products only shrink down a path, so underflow is negligible
     for start in range(0, len(plan.steps), stretch):
-        stop = min(start + stretch, len(plan.steps))
+        stop = start + stretch if start + stretch < len(plan.steps) else len(plan.steps)
         for block in range(len(codes)):
-            _run_steps(plan, start, stop, sets, codes[block], stacks[block], flags[block], recent)
-            flush(recent, sums[block])
+            _run_steps(
+                plan, start, stop, sets, codes[block], values, across, stacks[block], flags[block], recent
+            )
+            flush(recent, sums[block], 0, recent.size)
     swap_float_mode(mode)

@@ -5,7 +5,7 @@ writes its partial sums to *lines* of its own, and `readout` adds these up in a 
 on the plan alone, so a row gets the same bits in a batch of any size, on a GPU with any amount of memory.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ class Program:
     thread_rows: int
     shared_bytes: int  # of a thread's workspace: the part that is always on the chip
     overflow_bytes: int  # and the part that is there only if it fits
+    defines: dict[str, Any] = field(default_factory=dict)  # beside those that all these kernels take
 
     @property
     def is_on_chip(self) -> bool:
@@ -52,6 +53,9 @@ class Program:
     def nbytes(self) -> int:
         return sum(x.nbytes for x in self.arguments if isinstance(x, np.ndarray))
 
+    def extended(self, *arguments: Any) -> "Program":
+        return replace(self, arguments=(*self.arguments, *arguments))
+
     def to_device(self) -> "Program":
         return replace(self, arguments=upload(self.arguments))
 
@@ -64,7 +68,7 @@ class Program:
         scratch = xp.empty(0 if self.is_on_chip else grid[0] * grid[1] * block_bytes, np.uint8)
         lines = xp.empty((len(self.sum_of_line), pitch), self.dtype)
         launch = runtime.Kernel(
-            f"{self.name}.cu", f"run_{self.name}", REAL=self.dtype, ON_CHIP=self.is_on_chip
+            f"{self.name}.cu", f"run_{self.name}", REAL=self.dtype, ON_CHIP=self.is_on_chip, **self.defines
         )
         last = tile.sets, tile.codes, np.int32(threads), scratch, block_bytes, lines
         launch(

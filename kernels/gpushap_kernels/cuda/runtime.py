@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ SOURCES = Path(__file__).parent
 _INCLUDE = re.compile(r'^#include "(\w+\.cuh)"$', re.MULTILINE)
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long long"}
 _INSTALL = 'install gpushap with its "cuda12" or "cuda13" extra, whichever matches the driver'
+_COMPILING = threading.Lock()  # or each thread of a first call would compile the same kernel
 MOST_GRID_HEIGHT = 65535
 _DEFAULT_SHARED_BYTES = 48 * 1024  # a kernel must ask for more than this
 
@@ -80,6 +82,10 @@ def current_device() -> int:
     return int(xp().cuda.runtime.getDevice())
 
 
+def device_count() -> int:
+    return int(xp().cuda.runtime.getDeviceCount())
+
+
 def free_memory() -> int:
     """The bytes that CuPy can still allocate, within the limit of its pool if one is set."""
     pool = xp().get_default_memory_pool()
@@ -137,15 +143,20 @@ def pinned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     return np.ndarray(shape, dtype, buffer=xp().cuda.alloc_pinned_memory(max(size, 1)))
 
 
+def on_device(number: int) -> Any:
+    """A context in which that GPU is the current one. Each thread has a current GPU of its own."""
+    return xp().cuda.Device(number)
+
+
 def new_stream() -> Any:
     """A stream that waits for no other. Within `with stream:`, all copies and launches join it."""
     return xp().cuda.Stream(non_blocking=True)
 
 
 @functools.cache
-def stream_pair(device: int) -> tuple[Any, Any]:
-    """Two lasting streams. CuPy pools memory by stream, so new ones would never reuse an allocation."""
-    return new_stream(), new_stream()
+def lasting_stream(device: int, number: int) -> Any:
+    """Of the current GPU. CuPy pools memory by stream, so new ones would never reuse an allocation."""
+    return new_stream()
 
 
 def synchronize() -> None:
@@ -182,7 +193,8 @@ class Kernel:
         grid, block = (tuple(map(int, np.atleast_1d(size))) for size in (grid, block))
         if 0 in grid:
             return
-        function = _function(*self._key, current_device())
+        with _COMPILING:
+            function = _function(*self._key, current_device())
         if shared > _DEFAULT_SHARED_BYTES and shared > function.max_dynamic_shared_size_bytes:
             function.max_dynamic_shared_size_bytes = shared_memory_limit() - function.shared_size_bytes
         function(grid, block, tuple(map(_typed, arguments)), shared_mem=shared)

@@ -28,8 +28,11 @@ class Stretches(NamedTuple):
         return int(np.diff(self.starts[:, 1]).max())
 
 
-def cut_stretches(targets: Array, is_first: Array, dtype: np.dtype[Any]) -> Stretches:
-    """`targets` has each step's distinct sums, padded with -1. A group may begin where `is_first`."""
+def cut_stretches(targets: Array, is_first: Array, dtype: np.dtype[Any], weight: int = 1) -> Stretches:
+    """`targets` has each step's distinct sums, padded with -1. A group may begin where `is_first`.
+
+    Each step counts `weight` times towards the length of its group.
+    """
     n_steps = len(targets)
     cut = Stretches(
         np.zeros(targets.shape, np.uint8),
@@ -37,7 +40,8 @@ def cut_stretches(targets: Array, is_first: Array, dtype: np.dtype[Any]) -> Stre
         np.empty(n_steps + 1, np.int32),
         np.empty(targets.size, np.int32),
     )
-    limits = max(GROUP_STEPS, n_steps // MOST_GRID_HEIGHT + 1), STRETCH_STEPS, SUM_BYTES // dtype.itemsize
+    group_steps = max(GROUP_STEPS // weight, n_steps // MOST_GRID_HEIGHT + 1)
+    limits = group_steps, STRETCH_STEPS, SUM_BYTES // dtype.itemsize
     latest = np.full(targets.max() + 1, -1)
     stretches, groups, lines = _cut(np.ascontiguousarray(targets, np.int32), is_first, *limits, latest, cut)
     return Stretches(
@@ -49,12 +53,6 @@ def by_output(part_start: Array, last_sum: Array, n_outputs: int) -> tuple[Array
     """The parts' first steps and lengths, with those of an output together, since they share their sums."""
     order = np.argsort(last_sum % n_outputs, kind="stable")
     return part_start[order], np.diff(part_start)[order]
-
-
-def spread(counts: Array) -> tuple[Array, Array]:
-    """For runs of these lengths, laid end to end: each item's run, and its place in that run."""
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
 
 
 def pack_steps(words: list[Array], small: list[Array]) -> Array:

@@ -1,73 +1,88 @@
-// Runs a TablePlan (plans/tables.py), as tables.py packs it.
+// Runs a TablePlan (plans/tables.py), as tables.py packs it. An entry of float32 is one 32-byte sector.
 #include "routing.cuh"
-#include "stretches.cuh"
+#include "workspace.cuh"
 
-constexpr int ROWS = 2;  // for one thread: they share the reading of each step
+constexpr int PIECE = 8, SPARE = 255, WIDE = 16 / sizeof(REAL);
 using Integers = Pack<int, ROWS>;
 using Reals = Pack<REAL, ROWS>;
+using Loaded = Pack<REAL, WIDE>;
 
-struct Step : PackedStep {
-  __device__ unsigned entries() const { return a.w; }
-  __device__ int source() const { return b.x; }
-  __device__ int count() const { return byte_of(b.y, 0); }
-  __device__ unsigned table_size() const { return 1u << byte_of(b.y, 1); }
-  __device__ int failure() const { return 1 << byte_of(b.y, 2); }
-  __device__ bool left_fails() const { return byte_of(b.y, 3); }
-  __device__ int sum(int table) const { return byte_of(table < 4 ? b.z : b.w, table % 4); }
+// `action` is the amount of a cluster's own step. Otherwise it is: source << 8 | left fails << 7 | bit.
+struct __align__(16) Step {
+  int column, low, width, action;
 };
 
-__device__ __forceinline__ Integers extend(Integers pattern, const Step& step, Integers code,
-                                           const unsigned* __restrict__ sets) {
-  bool left[ROWS];
-  if (step.width() == IN_SET) {
-    for (int r = 0; r < ROWS; ++r) left[r] = in_set(code.at[r], step.low(), sets);
+// Only a cluster's first table has steps, and the others have a depth of -1.
+struct __align__(16) Table {
+  int first_step, own_step, end_step, depth;
+  unsigned first_entry, number, places[2];
+};
+
+__device__ __forceinline__ Pack<bool, ROWS> test(Step step, const Integers* __restrict__ codes, int pitch,
+                                                 const unsigned* __restrict__ sets) {
+  const Integers code = codes[(long long)step.column * pitch];
+  Pack<bool, ROWS> left;
+  if (HAS_SETS && step.width == IN_SET) {
+    for (int r = 0; r < ROWS; ++r) left.at[r] = in_set(code.at[r], step.low, sets);
   } else {
-    for (int r = 0; r < ROWS; ++r) left[r] = in_range(code.at[r], step.low(), step.width());
+    for (int r = 0; r < ROWS; ++r) left.at[r] = in_range(code.at[r], step.low, step.width);
   }
-  for (int r = 0; r < ROWS; ++r) pattern.at[r] |= left[r] == step.left_fails() ? step.failure() : 0;
-  return pattern;
+  return left;
 }
 
-// A step's sums are distinct, so all its loads can be in flight before the first store.
-template <int COUNT>
-__device__ __forceinline__ void look_up(const Step& step, Integers pattern, const REAL* __restrict__ entries,
-                                        Slots<Reals> sums) {
-  Reals found[COUNT], before[COUNT];
-#pragma unroll
-  for (int k = 0; k < COUNT; ++k) {
-    for (int r = 0; r < ROWS; ++r) found[k].at[r] = entries[step.entries() + k * step.table_size() + pattern.at[r]];
-    before[k] = sums[step.sum(k)];
-  }
-#pragma unroll
-  for (int k = 0; k < COUNT; ++k) {
-    for (int r = 0; r < ROWS; ++r) found[k].at[r] += before[k].at[r];
-    sums[step.sum(k)] = found[k];
-  }
-}
-
-extern "C" __global__ void __launch_bounds__(THREADS)
-run_tables(const Step* __restrict__ steps, const int2* __restrict__ stretches, const int* __restrict__ groups,
-           int n_sums, int n_slots, const REAL* __restrict__ entries, const unsigned* __restrict__ sets,
-           const Integers* __restrict__ codes, int pitch, unsigned char* scratch, long long block_bytes,
-           Reals* __restrict__ lines) {
+// With `n_listed`, the tables hold just the entries of that many rows, of which this tile's start at `first_row`.
+extern "C" __global__ void __launch_bounds__(THREADS, 8)
+run_tables(const Step* __restrict__ steps, const Table* __restrict__ tables, const int2* __restrict__ stretches,
+           const int* __restrict__ groups, int n_sums, int n_slots, const Loaded* __restrict__ entries, int n_listed,
+           int first_row, const unsigned* __restrict__ sets, const Integers* __restrict__ codes, int pitch,
+           unsigned char* scratch, long long block_bytes, Reals* __restrict__ lines) {
   const int own = blockIdx.x * THREADS + threadIdx.x;
   if (own >= pitch) return;
+  codes += own;
   Workspace shared{on_chip};
   const auto sums = shared.take<Reals>(n_sums);
   const auto stack = overflow(shared, scratch, block_bytes).take<Integers>(n_slots);
-  stack[0] = {};
-  run_group(steps, stretches, groups, codes + own, pitch, sums, lines + own, [&](const Step& step, Integers code) {
-    const Integers pattern = extend(stack[step.source()], step, code, sets);
-    switch (step.count()) {
-      case 0: stack[step.source() + 1] = pattern; break;
-      case 1: look_up<1>(step, pattern, entries, sums); break;
-      case 2: look_up<2>(step, pattern, entries, sums); break;
-      case 3: look_up<3>(step, pattern, entries, sums); break;
-      case 4: look_up<4>(step, pattern, entries, sums); break;
-      case 5: look_up<5>(step, pattern, entries, sums); break;
-      case 6: look_up<6>(step, pattern, entries, sums); break;
-      case 7: look_up<7>(step, pattern, entries, sums); break;
-      default: look_up<8>(step, pattern, entries, sums);
+  Integers index = stack[0] = {};
+  if (n_listed) {
+    for (int r = 0; r < ROWS; ++r) index.at[r] = min(first_row + own * ROWS + r, n_listed - 1);
+  }
+  for (int stretch = groups[blockIdx.y]; stretch < groups[blockIdx.y + 1]; ++stretch) {
+    const int2 first = stretches[stretch], end = stretches[stretch + 1];
+    clear(sums, end.y - first.y);
+    for (int t = first.x; t < end.x; ++t) {
+      const Table table = tables[t];
+      if (table.depth >= 0 && !n_listed) {
+#pragma unroll 1
+        for (int s = table.first_step; s < table.own_step; ++s) {
+          const Step step = steps[s];
+          const auto left = test(step, codes, pitch, sets);
+          Integers pattern = stack[step.action >> 8];
+          for (int r = 0; r < ROWS; ++r) pattern.at[r] |= (left.at[r] == bool(step.action & 128)) << (step.action & 31);
+          stack[(step.action >> 8) + 1] = pattern;
+        }
+        index = stack[table.depth];
+#pragma unroll 4
+        for (int s = table.own_step; s < table.end_step; ++s) {
+          const Step step = steps[s];
+          const auto left = test(step, codes, pitch, sets);
+          for (int r = 0; r < ROWS; ++r) index.at[r] += left.at[r] ? 0 : step.action;
+        }
+      }
+      const unsigned start = n_listed ? table.number * n_listed : table.first_entry;
+      Loaded found[ROWS][PIECE / WIDE];
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        for (int q = 0; q < PIECE / WIDE; ++q) found[r][q] = entries[(start + index.at[r]) * (PIECE / WIDE) + q];
+      }
+#pragma unroll
+      for (int k = 0; k < PIECE; ++k) {
+        const int place = table.places[k / 4] >> k % 4 * 8 & 255;
+        if (place == SPARE) continue;
+        Reals total = sums[place];
+        for (int r = 0; r < ROWS; ++r) total.at[r] += found[r][k / WIDE].at[k % WIDE];
+        sums[place] = total;
+      }
     }
-  });
+    flush(sums, end.y - first.y, lines + own + (long long)first.y * pitch, pitch);
+  }
 }

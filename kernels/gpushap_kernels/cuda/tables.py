@@ -1,53 +1,58 @@
 """Packs a `TablePlan` for tables.cu."""
 
+from typing import Any
+
 import numpy as np
 
 from gpushap_kernels.cuda.programs import Program
-from gpushap_kernels.cuda.stretches import by_output, cut_stretches, pack_steps, spread
+from gpushap_kernels.cuda.stretches import cut_stretches
 from gpushap_kernels.plans.game import Sums
+from gpushap_kernels.plans.routing import IN_SET, WIDTH
 from gpushap_kernels.plans.tables import (
-    BITS,
-    COUNT,
-    ENTRIES,
-    FIRST,
+    DEPTH,
+    FIRST_STEP,
+    FIRST_TABLE,
     IF_LEFT,
     IF_RIGHT,
-    MIN_ENTRIES,
+    OWN_STEP,
     SOURCE,
     TablePlan,
 )
 
-_ROWS = 2  # as in tables.cu
-_TABLES = 8  # in one packed step: a step with more is repeated
+ROWS = 2  # for one thread: they share the reading of each step
+_SPARE = 255  # as in tables.cu
+_TABLE_STEPS = 4  # what a table counts for, in the length of a group
 
 
-def pack_tables(plan: TablePlan, sums: Sums) -> Program:
-    last_sum = plan.target[plan.steps[plan.part_start[1:] - 1, FIRST]]
-    first_step, lengths = by_output(plan.part_start, last_sum, sums.n_outputs)
-    part, place = spread(lengths)
-    order = first_step[part] + place
-    repeated, turn = spread(np.maximum(-(-plan.steps[order, COUNT] // _TABLES), 1))
-    steps, skipped = plan.steps[order[repeated]], turn * _TABLES
-
-    count = np.minimum(steps[:, COUNT] - skipped, _TABLES)
-    tables = (steps[:, FIRST] + skipped)[:, None] + np.arange(_TABLES)
-    targets = np.where(np.arange(_TABLES) < count[:, None], plan.target.take(tables, mode="clip"), -1)
-    dtype = plan.entries.dtype
-    cut = cut_stretches(targets, (place[repeated] == 0) & (turn == 0), dtype)
-
-    bits = np.maximum(steps[:, BITS], MIN_ENTRIES.bit_length() - 1)
-    failing_bit = np.bitwise_count((steps[:, IF_LEFT] | steps[:, IF_RIGHT]) - 1)
-    packed = pack_steps(
-        [*steps.T[:3], steps[:, ENTRIES] + (skipped << bits), steps[:, SOURCE]],
-        [count, bits, failing_bit, steps[:, IF_LEFT] != 0, *cut.places.T],
+def pack_tables(plan: TablePlan, sums: Sums, dtype: np.dtype[Any]) -> Program:
+    """The program lacks its last arguments, which are the entries and how many rows they are for, or 0."""
+    steps, clusters, n_tables = plan.steps, plan.clusters, len(plan.targets)
+    is_own = (
+        np.searchsorted(clusters[:-1, [FIRST_STEP, OWN_STEP]].ravel(), np.arange(len(steps)), "right") % 2
+        == 0
     )
+    bit = np.bitwise_count((steps[:, IF_LEFT] | steps[:, IF_RIGHT]) - 1)
+    descent = steps[:, SOURCE] << 8 | (steps[:, IF_LEFT] != 0) << 7 | bit
+    packed = np.column_stack([steps[:, :3], np.where(is_own, steps[:, IF_RIGHT], descent)]).astype(np.int32)
+
+    is_first = np.zeros(n_tables, bool)
+    is_first[clusters[plan.part_start[:-1], FIRST_TABLE]] = True
+    is_spare = plan.targets == sums.size
+    cut = cut_stretches(np.where(is_spare, -1, plan.targets), is_first, dtype, _TABLE_STEPS)
+
+    tables = np.full((n_tables, 8), -1, np.int32)
+    own = clusters[:-1, FIRST_STEP], clusters[:-1, OWN_STEP], clusters[1:, FIRST_STEP], clusters[:-1, DEPTH]
+    tables[clusters[:-1, FIRST_TABLE], :4] = np.column_stack(own)
+    tables[:, 4], tables[:, 5] = plan.start[:-1], np.arange(n_tables)
+    tables.view(np.uint8)[:, 24:] = np.where(is_spare, _SPARE, cut.places)
     return Program(
         "tables",
         dtype,
-        (packed, cut.starts, cut.groups, np.int32(cut.most_sums), np.int32(plan.slots), plan.entries),
+        (packed, tables, cut.starts, cut.groups, np.int32(cut.most_sums), np.int32(plan.slots)),
         n_groups=len(cut.groups) - 1,
         sum_of_line=cut.sum_of_line,
-        thread_rows=_ROWS,
-        shared_bytes=cut.most_sums * _ROWS * dtype.itemsize,
-        overflow_bytes=plan.slots * _ROWS * 4,
+        thread_rows=ROWS,
+        shared_bytes=cut.most_sums * ROWS * dtype.itemsize,
+        overflow_bytes=plan.slots * ROWS * 4,
+        defines={"HAS_SETS": (steps[:, WIDTH] == IN_SET).any(), "ROWS": ROWS},
     )

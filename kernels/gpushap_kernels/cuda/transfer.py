@@ -1,15 +1,13 @@
 """Takes rows through a computation on the device, a tile at a time."""
 
-import itertools
-from collections import deque
-from collections.abc import Callable, Generator
+import queue
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu.threads import in_threads
 from gpushap_kernels.cuda import runtime
 from gpushap_kernels.plans.schedule import Rows
-
-Compute: TypeAlias = Callable[[AnyArray, slice], AnyArray]  # queues the work for some rows on the device
 
 
 class Done(NamedTuple):
@@ -18,32 +16,43 @@ class Done(NamedTuple):
     result: AnyArray  # on the side where the rows were
 
 
-def in_place(rows: Rows, spans: list[slice], compute: Compute) -> Generator[Done, None, None]:
+Compute: TypeAlias = Callable[[AnyArray, slice], AnyArray]  # queues the work for some rows on the device
+Finish: TypeAlias = Callable[[Done], int]  # may be called on any thread, and must not keep the arrays
+
+
+def in_place(rows: Rows, spans: list[slice], compute: Compute, finish: Finish) -> Iterable[int]:
     """For rows on the device. The work joins the caller's stream, so it follows whatever made them."""
     for span in spans:
         matrix = rows.matrix(span.start, span.stop)
-        result = compute(matrix, span)
+        count = finish(Done(span, matrix, compute(matrix, span)))
         runtime.synchronize()  # so that progress is true, and Ctrl-C leaves no long queue behind
-        yield Done(span, matrix, result)
+        yield count
 
 
-def round_trip(rows: Rows, spans: list[slice], compute: Compute) -> Generator[Done, None, None]:
-    """For rows on the host. Two streams take turns, so one tile is read and copied while another computes."""
-    streams = runtime.stream_pair(runtime.current_device())
-    queued: deque[tuple[Any, Done]] = deque()  # also keeps the pinned buffers alive
-    try:
-        for span, stream in zip(spans, itertools.cycle(streams)):
-            pinned = _pin(rows.matrix(span.start, span.stop))
-            with stream:
-                queued.append((stream, _queue(pinned, span, compute)))
-            if len(queued) == len(streams):
-                yield _wait(queued)
-        while queued:
-            yield _wait(queued)
-    except BaseException:
-        for stream in streams:
-            stream.synchronize()
-        raise
+def round_trip(
+    rows: Rows, spans: list[slice], compute: Compute, finish: Finish, threads: int
+) -> Iterable[int]:
+    """For rows on the host, which is slower than the GPU.
+
+    Each thread reads a tile, sends it down a stream of its own, and finishes it. So the host's work is spread
+    over its cores, and one tile's copies overlap another's kernels.
+    """
+    device, idle = runtime.current_device(), queue.SimpleQueue[Any]()
+    for number in range(threads):
+        idle.put(runtime.lasting_stream(device, number))
+
+    def carry(span: slice) -> int:
+        with runtime.on_device(device):
+            pinned, stream = _pin(rows.matrix(span.start, span.stop)), idle.get()
+            try:
+                with stream:
+                    done = _queue(pinned, span, compute)
+            finally:
+                stream.synchronize()  # after an error too, since a copy may still use the pinned buffers
+                idle.put(stream)
+            return finish(done)
+
+    return in_threads(carry, spans, threads)
 
 
 def _pin(matrix: Array) -> Array:
@@ -62,8 +71,3 @@ def _queue(pinned: Array, span: slice, compute: Compute) -> Done:
     return Done(
         span, pinned, result.get(out=runtime.pinned_empty(result.shape, result.dtype), blocking=False)
     )
-
-
-def _wait(queued: deque[tuple[Any, Done]]) -> Done:
-    queued[0][0].synchronize()
-    return queued.popleft()[1]

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,23 +17,25 @@ from gpushap_kernels.cuda.programs import NO_ROOM, THREADS, Tile, upload
 from gpushap_kernels.cuda.readout import add_lines, read_out
 from gpushap_kernels.cuda.routing import Router
 from gpushap_kernels.cuda.sections import Loaded, residence_of
+from gpushap_kernels.cuda.tables import ROWS
 from gpushap_kernels.plans.contrast import ContrastPlan
 from gpushap_kernels.plans.readout import Readout
-from gpushap_kernels.plans.schedule import Rescale, Rows, Schedule, Section
+from gpushap_kernels.plans.schedule import Machine, Rescale, Rows, Schedule
+from gpushap_kernels.plans.tables import TablePlan
 
 MOST_ROWS = 1 << 18  # in a tile: the codes of a narrow table then stay in the L2 cache
 _WARP = 32
-_BLOCK_ROWS = 2 * THREADS  # the most that a block of any kernel takes
+_BLOCK_ROWS = ROWS * THREADS  # the most that a block of any kernel takes
 _TILE_BYTES = 4 << 30
-_PINNED_BYTES = 64 << 20
+_PINNED_BYTES = 16 << 20  # for a tile
+MOST_THREADS = 8  # for host rows, and never fewer than two, so that copies and kernels overlap
 _LONGEST_CYCLES = 4e11  # of one CPU core: Ctrl-C waits for a tile
 _MIXING_COPIES = 10  # the temporaries of a `Rescale`
 _RECHECK_GROWTH = 16  # a first batch of one row says little of later, larger ones
 
 
-def fast_bits(dtype: np.dtype[Any]) -> int:
-    """For `Machine`: a warp's look-ups in a table of this width touch at most eight cache lines."""
-    return (8 * 128 // dtype.itemsize).bit_length() - 1
+def machine(dtype: np.dtype[Any], threads: int) -> Machine:
+    return Machine(dtype, register_bytes=32, shares_walks=False, threads=threads)
 
 
 def explain(
@@ -44,9 +46,9 @@ def explain(
     advance: Callable[[float], object],
     rescale: Rescale | None = None,
 ) -> AnyArray:
-    """As `cpu.trees.explain`, with the result on the side where the rows are. It needs just one thread."""
+    """As `cpu.trees.explain`, with the result on the side where the rows are."""
     on_device, shape = runtime.is_device_array(rows.matrix(0, 0)), (rows.n_rows, len(readout.start) - 1)
-    xp, carry = (runtime.xp(), transfer.in_place) if on_device else (np, transfer.round_trip)
+    xp, carriers = (runtime.xp(), 1) if on_device else (np, min(max(threads, 2), MOST_THREADS))
     if on_device:
         advice = "explain fewer rows or pairs at a time, or pass host arrays"
         runtime.require_room(math.prod(shape) * schedule.dtype.itemsize, "the result", advice)
@@ -55,18 +57,27 @@ def explain(
 
     out, home, map_on_device = xp.empty(shape, schedule.dtype), residence_of(schedule), upload(readout)
     whole_cost, checked_rows, adds = sum(section.cost for section in schedule.sections), 0, False
-    for sections in home.rounds():
+
+    def finish(work: _Round, adds: bool, done: transfer.Done) -> int:
+        nonlocal checked_rows
+        if done.span.start == 0 and len(done.matrix) > _RECHECK_GROWTH * home.checked_rows:
+            cross_check(work.as_schedule(), readout, rescale, done)
+            checked_rows = max(checked_rows, len(done.matrix))
+        out[done.span] = out[done.span] + done.result if adds else done.result
+        return len(done.matrix)
+
+    for sections in home.rounds(rows, threads):
         work = _Round(schedule, home.router, sections, map_on_device, rescale)
-        spans = row_slices(rows.n_rows, work.tile_rows(on_device))
-        with closing(carry(rows, spans, work.compute)) as tiles:
-            for done in tiles:
-                if done.span.start == 0 and len(done.matrix) > _RECHECK_GROWTH * home.checked_rows:
-                    cross_check(work.as_schedule(), readout, rescale, done)
-                    checked_rows = max(checked_rows, len(done.matrix))
-                out[done.span] = out[done.span] + done.result if adds else done.result
-                advance(len(done.matrix) * work.cost / whole_cost)
+        job = (
+            rows,
+            row_slices(rows.n_rows, work.tile_rows(on_device, carriers)),
+            work.compute,
+            partial(finish, work, adds),
+        )
+        for count in transfer.in_place(*job) if on_device else transfer.round_trip(*job, carriers):
+            advance(count * work.cost / whole_cost)
         adds = True
-        del sections, work  # a section that is not kept must go before the next is loaded
+        del sections, work, job  # a section that is not kept must go before the next is loaded
     home.checked_rows = max(home.checked_rows, checked_rows)
     if on_device:
         runtime.synchronize()
@@ -85,22 +96,22 @@ class _Round:
 
     @property
     def cost(self) -> float:
-        return sum(section.cost for section in self.sections)
+        return sum(loaded.section.cost for loaded in self.sections)
 
     def as_schedule(self) -> Schedule:
-        def ready(loaded: Loaded) -> Section:
-            return Section(lambda: loaded.plan, loaded.cost, is_kept=False)
+        return replace(self.schedule, sections=[loaded.section for loaded in self.sections])
 
-        return replace(self.schedule, sections=list(map(ready, self.sections)))
-
-    def tile_rows(self, on_device: bool) -> int:
+    def tile_rows(self, on_device: bool, carriers: int) -> int:
         game = self.schedule.game
         copied = 8 * game.trees.n_features + (len(self.readout[0]) - 1) * self.schedule.dtype.itemsize
         held = 4 * len(game.routing.columns.feature) + 8 * (self.schedule.sums.size + game.trees.n_outputs)
-        # Two tiles are alive at once, on either route, and scratch comes in whole blocks.
-        row_bytes = 2 * (2 * copied + held + max(map(self._section_bytes, self.sections)))
+        # Each carrier's stream has a tile and a pool of its own, and scratch comes in whole blocks.
+        row_bytes = max(carriers, 2) * (2 * copied + held + max(map(self._section_bytes, self.sections)))
         runtime.require_room(_BLOCK_ROWS * row_bytes, "the smallest batch of rows", NO_ROOM)
-        limits = [min(0.9 * runtime.free_memory(), _TILE_BYTES) / row_bytes, _LONGEST_CYCLES / self.cost]
+        limits = [
+            min(0.9 * runtime.free_memory(), _TILE_BYTES) / row_bytes,
+            _LONGEST_CYCLES / carriers / self.cost,
+        ]
         limits += [] if on_device else [_PINNED_BYTES / copied]
         return min(max(int(min(limits)) // _BLOCK_ROWS, 1) * _BLOCK_ROWS, MOST_ROWS)
 
@@ -116,13 +127,15 @@ class _Round:
         raw = None if self.rescale is None else self.router.predict(tile.codes)[:n_rows]
         out = runtime.xp().empty((n_rows, len(self.readout[0]) - 1), self.schedule.dtype)
         for number, section in enumerate(self.sections):
-            lines = section.program.run(tile, *self._mixing(section, span, raw))
+            lines = section.program.run(tile, *self._last_arguments(section, span, raw))
             read_out(add_lines(lines, section.listing, n_rows), self.readout, number > 0, out)
             del lines
         return out
 
-    def _mixing(self, section: Loaded, span: slice, raw: AnyArray) -> tuple[Any, ...]:
+    def _last_arguments(self, section: Loaded, span: slice, raw: AnyArray) -> tuple[Any, ...]:
         plan, xp = section.plan, runtime.xp()
+        if isinstance(plan, TablePlan):
+            return (np.int32(span.start),)
         if not isinstance(plan, ContrastPlan):
             return ()
         if self.rescale is None:

@@ -7,8 +7,9 @@ wide load holds. A thread's registers and stack then do not grow with the number
 import numpy as np
 
 from gpushap_kernels.cuda.programs import Program
-from gpushap_kernels.cuda.stretches import by_output, cut_stretches, pack_steps, spread
+from gpushap_kernels.cuda.stretches import by_output, cut_stretches, pack_steps
 from gpushap_kernels.plans.game import Sums
+from gpushap_kernels.plans.paths import spread
 from gpushap_kernels.plans.walk import (
     CHILD,
     COEFFICIENTS,

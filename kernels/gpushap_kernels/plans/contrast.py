@@ -19,7 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.plans.game import Game, per_part
+from gpushap_kernels.plans.game import Game, by_column, per_part
+from gpushap_kernels.plans.quadrature import beta_integrals
 from gpushap_kernels.plans.table_values import Reference
 
 PLAYER, LEFT = 3, 4  # a node's fields follow the three of its test; LEFT is -1 at a leaf
@@ -30,7 +31,7 @@ BACKGROUND_ROWS = 1024  # in one plan: this bounds `mixing`, and the time until 
 class ContrastPlan(NamedTuple):
     nodes: Array  # (nodes, FIELDS) int32, for the whole forest
     leaves: Array  # (nodes, value columns) float64
-    parts: Array  # as in Game
+    parts: Array  # as `by_column` gives them
     integrals: Array  # float64: W(a, b) is at [a + 2, b + 2], and is 0 for a negative a or b
     codes: Array  # (background rows, columns) int32
     weights: Array  # (background rows,) float64
@@ -45,10 +46,8 @@ def plan_contrasts(
     paths = game.paths
     nodes = np.zeros((len(paths.left), FIELDS), np.int32)
     nodes[:, :3], nodes[:, PLAYER], nodes[:, LEFT] = game.routing.tests, paths.player, paths.left
-    count = np.arange(per_part(game, paths.distinct, np.maximum)[chosen].max() + 1.0)
-    steps = count / (count[:, None] + count + 1)  # W(a, b) / W(a, b - 1)
-    steps[:, 0] = 1 / (count + 1)
-    shared = nodes, game.leaves, game.parts[chosen], np.pad(np.cumprod(steps, axis=1), (2, 0))
+    integrals = beta_integrals(per_part(game, paths.distinct, np.maximum)[chosen].max())
+    shared = nodes, game.leaves, by_column(game, chosen), integrals
     return [
         ContrastPlan(
             *shared,

@@ -22,12 +22,14 @@ class Game:
     routing: Routing
     paths: Paths
     players: Array  # the caller's number for each of them, ascending
-    parts: Array  # (parts, 4) int64: a part is one tree with one of its value columns
+    parts: Array  # (parts, 4) int64: a part is a tree that splits. Its VALUE_COLUMN is 0.
+    columns: int  # of values, that each part has
+    deepest: int
     # Leaf values less their tree's mean, which changes no Shapley value but spares float32 a cancellation,
     # and divided by `scale`, so that no model is too large or too small for float32.
     leaves: Array
     scale: float
-    last_is_implied: bool  # the outputs sum to a constant, so the last has no parts: it is minus the others
+    last_is_implied: bool  # the outputs sum to a constant, so the last has no column: it is minus the others
 
 
 class Sums(NamedTuple):
@@ -39,8 +41,12 @@ class Sums(NamedTuple):
     partner: Array  # int32: for each player in turn, the higher-numbered players it is paired with, ascending
 
     @property
+    def n_slots(self) -> int:
+        return self.n_players + len(self.partner)
+
+    @property
     def size(self) -> int:
-        return (self.n_players + len(self.partner)) * self.n_outputs
+        return self.n_slots * self.n_outputs
 
 
 def make_game(trees: Ensemble, routing: Routing, player_of_feature: Array, may_imply: bool = True) -> Game:
@@ -56,13 +62,17 @@ def make_game(trees: Ensemble, routing: Routing, player_of_feature: Array, may_i
     scale = float(np.ldexp(1.0, np.frexp(largest)[1]))
     implied = may_imply and width > 1 and np.abs(leaves.sum(axis=1)).max(initial=0) <= 1e-14 * largest
 
-    columns = width - implied
-    tree = np.repeat(np.flatnonzero(is_split[roots]), columns)
-    column = np.arange(len(tree)) % columns
-    parts = np.stack(
-        [roots[tree], trees.tree_start[tree + 1], column, trees.tree_output[tree] + column], axis=1
-    )
-    return Game(trees, routing, paths, players, parts, leaves / scale, scale, bool(implied))
+    tree = np.flatnonzero(is_split[roots])
+    parts = np.stack([roots[tree], trees.tree_start[tree + 1], 0 * tree, trees.tree_output[tree]], axis=1)
+    sizes = int(width - implied), int(paths.depth.max(initial=0))
+    return Game(trees, routing, paths, players, parts, *sizes, leaves / scale, scale, bool(implied))
+
+
+def by_column(game: Game, chosen: Array) -> Array:
+    """Those parts, each once for every value column, with that column and its output."""
+    parts = np.repeat(game.parts[chosen], game.columns, axis=0)
+    parts[:, [VALUE_COLUMN, OUTPUT]] += np.arange(len(parts))[:, None] % game.columns
+    return parts
 
 
 def cover_mean(trees: Ensemble) -> Array:
@@ -89,11 +99,8 @@ def per_part(game: Game, over_nodes: Array, reduce: np.ufunc = np.add) -> Array:
 @helper
 def pair_slot(sums: Sums, i: int, j: int) -> int:
     """The slot of two players' interaction, or -1 if it is not wanted."""
-    low, high, wanted = (
-        np.int64(sums.pair_start[min(i, j)]),
-        np.int64(sums.pair_start[min(i, j) + 1]),
-        max(i, j),
-    )
+    lower, wanted = (i, j) if i < j else (j, i)
+    low, high = np.int64(sums.pair_start[lower]), np.int64(sums.pair_start[lower + 1])
     while low < high:
         middle = (low + high) >> 1
         if sums.partner[middle] == wanted:

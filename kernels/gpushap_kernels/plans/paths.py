@@ -56,6 +56,12 @@ def interacting_players(paths: Paths) -> Array:
     return np.stack(np.divmod(keys, count), axis=1)
 
 
+def spread(counts: Array) -> tuple[Array, Array]:
+    """For runs of these lengths, laid end to end: each item's run, and its place in that run."""
+    run = np.repeat(np.arange(len(counts)), counts)
+    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+
+
 @kernel
 def _trace(paths: Paths, tree_start: Array, latest: Array) -> None:
     """`latest` holds each player's lowest edge on the current path."""

@@ -25,6 +25,24 @@ def rules_of(sizes: Array) -> Rules:
 
 
 @functools.cache
+def padded_rules(most: int) -> Array:
+    """Line q holds t, 1 - t, w and -1 / (1 - t) for the rule of q points, each padded with 0 to `most`."""
+    rules = np.zeros((most + 1, 4, most))
+    for size in range(1, most + 1):
+        t, w = _rule(size)
+        rules[size, :, :size] = t, 1 - t, w, -1 / (1 - t)
+    return rules.reshape(most + 1, -1)
+
+
+def beta_integrals(most: int) -> Array:
+    """The integral of t**a (1 - t)**b is at [a + 2, b + 2], for a and b up to `most`. The rest is 0."""
+    count = np.arange(most + 1.0)
+    steps = count / (count[:, None] + count + 1)  # from b - 1 to b
+    steps[:, 0] = 1 / (count + 1)
+    return np.pad(np.cumprod(steps, axis=1), (2, 0))
+
+
+@functools.cache
 def _rule(size: int) -> tuple[Array, Array]:
     t, w = np.polynomial.legendre.leggauss(size)
     return (t + 1) / 2, w / 2

@@ -1,6 +1,7 @@
 """Chooses the cheapest exact route for each tree, and cuts the work into sections that fit in memory.
 
-The choice never depends on the rows, so a row gets the same bits in a batch of any size.
+The choice never depends on the rows, so a row gets the same bits in a batch of any size. The number of rows
+decides only whether a section's tables are built whole, which changes no entry. Costs are in CPU cycles.
 """
 
 import functools
@@ -11,19 +12,20 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.plans.clusters import ENTRY, LEAF_ENTRY, LOOK_UP, PIECE, Clusters, cut_clusters
 from gpushap_kernels.plans.contrast import ContrastPlan, contrast_visits, plan_contrasts
-from gpushap_kernels.plans.game import END, ROOT, Game, Sums, per_part
-from gpushap_kernels.plans.table_values import Reference, plan_tables
-from gpushap_kernels.plans.tables import MIN_ENTRIES, TablePlan, table_sizes
+from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums, per_part
+from gpushap_kernels.plans.table_values import MOST_BITS, MOST_BITS_WITH_BACKGROUND, Reference, Tables
+from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import FIELDS, WalkPlan, plan_walk, walk_sizes
 
 KEPT_BYTES = 640 << 20  # sections beyond this are built again for each batch
 SECTION_BYTES = 128 << 20  # a single tree may be larger, but never its tables beyond MOST_TABLE_BYTES
 MOST_TABLE_BYTES = 512 << 20
-MOST_BITS = 20
-# The rows over which the cost of building tables is spread. Against a background even the largest tables
-# win in the end, and the smaller number keeps a call for a few rows from waiting on them.
-TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
+SMALL_BYTES = 128 << 20  # tables beyond this are built only for a call that pays for them by itself
+# The rows over which the cost of building tables is spread. Against a background the other route is so
+# slow that tables are chosen for the deepest trees, whose clusters must then be small.
+TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 50_000, 20_000
 _MIXING_GAIN = 1.1
 
 Plan: TypeAlias = TablePlan | WalkPlan | ContrastPlan
@@ -41,22 +43,46 @@ class Rows(Protocol):
 
 class Machine(NamedTuple):
     dtype: np.dtype[Any]
-    fast_bits: int  # the widest table that the back end reads without scalar loads
+    register_bytes: int  # which the walk's cost depends on
+    shares_walks: bool  # it runs one walk for all of a tree's value columns
     threads: int  # for building
+
+
+@dataclass(eq=False)
+class Deferral:
+    """Tables whose entries are worked out for each call's rows, until building them all would have paid."""
+
+    tables: Tables
+    whole_cost: float
+    call_cost: float
+    row_cost: float
+    accrues: bool  # earlier calls count too
+    spent: float = 0
+
+    def serves(self, n_rows: int) -> bool:
+        cost = self.spent + self.call_cost + n_rows * self.row_cost
+        self.spent = cost * self.accrues
+        return cost < self.whole_cost
 
 
 @dataclass(eq=False)
 class Section:
     build: Callable[[], Plan]
-    cost: float  # roughly, in CPU cycles for a row
+    cost: float  # for a row
     is_kept: bool  # a back end may keep its own copy too
+    deferral: Deferral | None = None
     _plan: Plan | None = None
 
     def plan(self) -> Plan:
         plan = self._plan or self.build()
         if self.is_kept:
-            self._plan = plan
+            self._plan, self.deferral = plan, None
         return plan
+
+    def deferred(self, n_rows: int) -> Deferral | None:
+        """How to serve a call of that many rows without `plan`, if that is cheaper. Ask once for a call."""
+        deferral = self.deferral
+        return deferral if deferral and deferral.serves(n_rows) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,36 +101,40 @@ def make_schedule(
     """`rescaled`: the back end will be given a `Rescale`, which only the contrast walk can apply."""
     if not len(game.parts):
         return Schedule(game, sums, machine.dtype, [])
-    table_cost, build_cost, table_bytes = _table_costs(game, sums, machine, reference)
+    dtype, threads, has_background = machine.dtype, machine.threads, reference is not None
+    sections: list[Section] = []
+    held, others = 0.0, np.arange(len(game.parts))
     if reference is None:
+        shared = machine.shares_walks and game.columns > 1
         points, steps, coefficients = walk_sizes(game, sums)
-        other_cost = steps * (0.3 + points * machine.dtype.itemsize / 16)
-        walk_bytes = steps * FIELDS * 4 + coefficients * machine.dtype.itemsize
+        other_cost = game.columns * steps * (0.3 + 4 * points * dtype.itemsize / machine.register_bytes)
+        walk_bytes = (steps * FIELDS * 4 + coefficients * dtype.itemsize) * (1 if shared else game.columns)
     else:
-        players = per_part(game, game.paths.distinct, np.maximum)
-        other_cost = (
-            contrast_visits(game) * len(reference.weights) * (25 + 5 * players * bool(len(sums.partner)))
-        )
-    batch = TYPICAL_BATCH if reference is None else TYPICAL_BATCH_WITH_BACKGROUND
-    by_table = _choose(
-        np.where(table_bytes <= MOST_TABLE_BYTES, table_cost + build_cost / batch, np.inf), other_cost
-    )
-    if reference is None:  # the walk is never far behind, and is better than building tables again and again
-        by_table &= np.cumsum(table_bytes * by_table) <= KEPT_BYTES // 2
-    tabled, others = np.flatnonzero(by_table & (not rescaled)), np.flatnonzero(~by_table | rescaled)
+        players = per_part(game, game.paths.distinct, np.maximum) * bool(len(sums.partner))
+        other_cost = game.columns * contrast_visits(game) * len(reference.weights) * (25 + 5 * players)
 
-    sections, held = [], 0.0
+    if not rescaled:
+        batch = TYPICAL_BATCH_WITH_BACKGROUND if has_background else TYPICAL_BATCH
+        cut = cut_clusters(game, sums, MOST_BITS_WITH_BACKGROUND if has_background else MOST_BITS, batch)
+        costs = _table_costs(game, sums, cut, dtype, reference)
+        spread = np.where(costs.nbytes <= MOST_TABLE_BYTES, costs.look_up + costs.whole / batch, np.inf)
+        by_table = _choose(spread, other_cost)
+        if not has_background:  # the walk is never far behind, and is better than building again and again
+            by_table &= np.cumsum(np.where(by_table, costs.nbytes, 0)) <= KEPT_BYTES // 2
+        others, is_small = np.flatnonzero(~by_table), costs.nbytes[by_table].sum() <= SMALL_BYTES
+        by_output = np.argsort(game.parts[:, OUTPUT], kind="stable")  # so that neighbours share their sums
+        for group in _groups(by_output[by_table[by_output]], costs.nbytes):
+            own = _TableCosts(*(each[group].sum() for each in costs))
+            tables, held = Tables(game, sums, cut, group, dtype, reference), held + float(own.nbytes)
+            deferral = Deferral(tables, own.whole, own.call, own.row, is_small)
+            build = functools.partial(tables.in_full, threads)
+            sections.append(Section(build, own.look_up, held <= KEPT_BYTES, deferral))
 
-    def add(chosen: Array, size: Array, cost: Array, build: Callable[[Array], Plan]) -> None:
-        nonlocal held
-        for group in _groups(chosen, size):
-            held += size[group].sum()
-            sections.append(Section(functools.partial(build, group), cost[group].sum(), held <= KEPT_BYTES))
-
-    dtype, threads = machine.dtype, machine.threads
-    add(tabled, table_bytes, table_cost, lambda own: plan_tables(game, sums, own, dtype, reference, threads))
     if reference is None:
-        add(others, walk_bytes, other_cost, lambda own: plan_walk(game, sums, own, dtype))
+        for group in _groups(others, walk_bytes):
+            held += walk_bytes[group].sum()
+            walk = functools.partial(plan_walk, game, sums, group, dtype, shared)
+            sections.append(Section(walk, other_cost[group].sum(), held <= KEPT_BYTES))
     elif len(others):
         for plan in plan_contrasts(game, others, reference, keeps_outputs=not rescaled):
             cost = other_cost[others].sum() * len(plan.weights) / len(reference.weights)
@@ -120,20 +150,38 @@ def _choose(table_cost: Array, other_cost: Array) -> Array:
     return table_cost < other_cost
 
 
+class _TableCosts(NamedTuple):
+    look_up: Any  # of a row
+    whole: Any  # of building every entry
+    call: Any  # of building some rows' entries: this once,
+    row: Any  # and this for each row
+    nbytes: Any
+
+
 def _table_costs(
-    game: Game, sums: Sums, machine: Machine, reference: Reference | None
-) -> tuple[Array, Array, Array]:
-    """For each part: the cycles to look a row up, the cycles to build the tables, and their bytes."""
-    bits, count = table_sizes(game.paths, len(sums.partner))
-    too_wide = per_part(game, bits, np.maximum) > MOST_BITS
-    size = np.where(count > 0, np.maximum(2.0 ** np.minimum(bits, MOST_BITS), MIN_ENTRIES), 0)
-    itemsize = machine.dtype.itemsize
-    lookup = np.where(bits <= machine.fast_bits, itemsize * (0.025 + size * itemsize / 8192), 1.5 + bits / 8)
-    counting = 0 if reference is None else 1.0 * len(reference.weights) * (count > 0)
-    return (
-        per_part(game, count * lookup) + 0.15 * (game.parts[:, END] - game.parts[:, ROOT]),
-        per_part(game, size * (24 * count + bits * bits) + counting),
-        np.where(too_wide, 2.0 * MOST_TABLE_BYTES, per_part(game, size * count * itemsize)),
+    game: Game, sums: Sums, cut: Clusters, dtype: np.dtype[Any], reference: Reference | None
+) -> _TableCosts:
+    """For each part. One with a path that no cluster holds has infinitely many bytes."""
+    roots, others = np.flatnonzero(cut.size), 0 if reference is None else len(reference.weights)
+    size, tables, leaves = cut.size[roots], cut.tables[roots], cut.leaves[roots]
+    part = np.searchsorted(game.parts[:, END], roots, side="right")
+
+    def total(each: Array) -> Array:
+        return np.bincount(part, each, len(game.parts))
+
+    # Half a cluster's own bits are about those that a leaf adds to the bits above it.
+    bits = np.minimum(np.log2(size), game.paths.distinct[roots] / 2 + np.log2(size) / 2 + 0.5)
+    distinct = np.minimum(others, 2**bits)
+    pattern = 10 * np.minimum(1.5**bits, others * 0.6**bits + 1) if others else 10 * bits
+    tally = 4 * others + 5 * leaves * np.minimum(others, size)
+    entries = game.columns * tables * size
+    n_nodes = game.parts[:, END] - game.parts[:, ROOT]
+    return _TableCosts(
+        total(game.columns * tables * LOOK_UP * dtype.itemsize / 4) + 0.1 * n_nodes,
+        total(entries * (ENTRY + LEAF_ENTRY * leaves) + leaves * tables * 2**bits * pattern + tally),
+        total(leaves * (100 + 150 * tables) + tally),
+        total(tables * (game.columns * (30 + LEAF_ENTRY * leaves) + leaves * (10 * bits + distinct))),
+        np.where(2 * total(leaves) - 1 == n_nodes, total(entries) * PIECE * dtype.itemsize, np.inf),
     )
 
 

@@ -1,15 +1,15 @@
-"""Pattern tables: values by look-up, path-dependent or against a background of any size.
+"""Cluster tables: values by look-up, path-dependent or against a background of any size.
 
-All that a leaf needs to know of a row is its *pattern*: a bit for each player on the path, set if the row
-fails one of that player's splits (after Woodelf, by Nadel and Wettenstein). So the leaf's part in each sum
-is a table over patterns. Two sibling leaves share their tables, indexed by the parent's pattern and one
-more bit for the way that the row goes. Every row takes the same steps, with a stack of patterns:
+A table has an entry for each index of its cluster (see `clusters`). An entry is a vector of `PIECE` numbers,
+which are the cluster's part in as many sums, so a row needs one plain load for each table, on any processor.
+Every row takes the same steps, with a stack whose first slot is 0. For each cluster in turn:
 
-    pattern = stack[SOURCE] | (IF_LEFT if the row goes left else IF_RIGHT)        stack[0] is 0
-    if COUNT is 0:  stack[SOURCE + 1] = pattern
-    otherwise, for i in range(COUNT):  sum target[FIRST + i] += entries[ENTRIES + i * size + pattern]
+    for its steps from FIRST_STEP up to OWN_STEP, which lead down to it:
+        stack[SOURCE + 1] = stack[SOURCE] | (IF_LEFT if the row goes left else IF_RIGHT)
+    index = stack[DEPTH], plus the IF_RIGHT of each of its other steps at which the row goes right
+    for its tables t:  sums[targets[t]] += entries[start[t] + index]
 
-Here size is 2**BITS, but at least `MIN_ENTRIES`. `table_values` works the entries out.
+`table_values` works the entries out.
 """
 
 from typing import NamedTuple
@@ -17,89 +17,97 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.jit import kernel
-from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums, pair_slot
-from gpushap_kernels.plans.paths import Paths
+from gpushap_kernels.plans.clusters import AMOUNT, PIECE, Clusters
+from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums
+from gpushap_kernels.plans.paths import spread
+from gpushap_kernels.plans.runs import WINDOW, pack_runs
 
-# A step's fields follow the three of its split's test. NODE is the child, or the first of two leaves.
-SOURCE, IF_LEFT, IF_RIGHT, COUNT, BITS, FIRST, ENTRIES, NODE, LEAVES = range(3, 12)
-FIELDS = 12
-MIN_ENTRIES = 16  # so that every table starts on a cache line
+SOURCE, IF_LEFT, IF_RIGHT = range(3, 6)  # a step's fields follow the three of its split's test
+FIRST_STEP, OWN_STEP, FIRST_TABLE, DEPTH, NODE = range(5)  # a cluster's, and the next one's give the ends
+
+
+class Runs(NamedTuple):
+    """The tables in another order, as `plans.runs` describes."""
+
+    window_start: Array  # (windows + 1,) into start
+    start: Array  # (runs + 1,) into the next two
+    table: Array
+    cluster: Array
+    targets: Array  # (runs, PIECE), as those of tables
 
 
 class TablePlan(NamedTuple):
-    steps: Array  # (steps, FIELDS) int32
-    target: Array  # (tables,) int32. A step's first tables are those of its path's players, in order of bit.
-    entries: Array  # flat
-    part_start: Array  # (parts + 1,) int64, into steps: the stack carries nothing across these
+    steps: Array  # (steps, 6) int32
+    clusters: Array  # (clusters + 1, 5) int32
+    targets: Array  # (tables, PIECE) int32: a sum or, in a spare place, the number of sums
+    runs: Runs
+    start: Array  # (tables + 1,) int64, into entries
+    entries: Array  # (entries, PIECE)
+    part_start: Array  # (parts + 1,) int64, into clusters: the stack carries nothing across these
     slots: int
+    largest: int  # the entries of the largest table, when it holds every index
+    # The tables hold just the entries that some rows select, and a row's index is its place among those rows.
+    by_row: bool = False
 
 
-def table_sizes(paths: Paths, n_pairs: int) -> tuple[Array, Array]:
-    """For each split with a leaf below it: the bits of its tables, and at most how many there are; else 0."""
-    is_split = paths.left >= 0
-    first = np.where(is_split, paths.left, 0)
-    leaves = is_split * (2 - is_split[first] - is_split[first + is_split])
-    players = paths.distinct[first].astype(np.int64)
-    bits = np.where(leaves == 2, paths.distinct + 1, players)
-    return bits * (leaves > 0), (players + np.minimum(players * (players - 1) // 2, n_pairs)) * (leaves > 0)
+def lay_out_tables(game: Game, sums: Sums, cut: Clusters, chosen: Array) -> TablePlan:
+    """The plan, without its entries, for the parts whose numbers are `chosen`."""
+    paths, parts = game.paths, game.parts[chosen]
+    part, place = spread(2 * (parts[:, END] - parts[:, ROOT]))
+    events = paths.tour[2 * parts[part, ROOT] + place]
+    is_entry = events >= 0
+    is_root = cut.size[np.where(is_entry, events, ~events)] > 0
+    is_inside = np.cumsum(np.where(is_entry, 1, -1) * is_root)[is_entry] > 0
+    nodes, part, is_root = events[is_entry], part[is_entry], is_root[is_entry]
 
+    # Each node, depth first, may give a step for the edge that leads to it, and one for its own split.
+    descends = (paths.parent[nodes] >= 0) & (is_root | ~is_inside)
+    has_step = np.stack([descends, cut.digits[nodes, AMOUNT] > 0], axis=1).ravel()
+    at, is_own = np.divmod(np.flatnonzero(has_step), 2)
+    node = nodes[at]
+    split = np.where(is_own, node, paths.parent[node])
+    steps, failure = np.empty((len(node), 6), np.int32), 1 << paths.bit[node]
+    steps[:, :3], steps[:, SOURCE] = game.routing.tests[split], paths.depth[split]
+    steps[:, IF_LEFT] = np.where(is_own | (node == paths.left[split]), 0, failure)
+    steps[:, IF_RIGHT] = np.where(is_own, cut.digits[node, AMOUNT], failure - steps[:, IF_LEFT])
 
-def lay_out_tables(game: Game, sums: Sums, chosen: Array, most_tables: int) -> tuple[TablePlan, Array, int]:
-    """A plan without entries, each table's two bits (the same twice for a value), and the entries' count."""
-    parts = game.parts[chosen]
-    plan = TablePlan(
-        np.zeros(((parts[:, END] - parts[:, ROOT]).sum(), FIELDS), np.int32),
-        np.empty(most_tables, np.int32),
-        np.empty(0),
-        np.zeros(len(parts) + 1, np.int64),
-        0,
+    roots, first = nodes[is_root], np.flatnonzero(is_root)
+    clusters = np.zeros((len(roots) + 1, 5), np.int32)
+    clusters[:-1, OWN_STEP] = np.cumsum(has_step)[2 * first]
+    own_steps = np.bincount(np.cumsum(is_root)[at[is_own > 0]] - 1, minlength=len(roots))
+    clusters[1:, FIRST_STEP] = clusters[:-1, OWN_STEP] + own_steps
+    clusters[1:, FIRST_TABLE] = np.cumsum(cut.tables[roots] * game.columns)
+    clusters[:-1, DEPTH], clusters[:-1, NODE] = paths.depth[roots], roots
+
+    targets, runs = _pack(game, sums, cut, roots, parts[part[first], OUTPUT])
+    return TablePlan(
+        steps,
+        clusters,
+        targets,
+        runs,
+        np.append(0, np.cumsum(cut.size[roots].repeat(np.diff(clusters[:, FIRST_TABLE])))),
+        np.empty((0, PIECE)),
+        np.searchsorted(part[first], np.arange(len(parts) + 1)),
+        int(paths.depth[roots].max()) + 1,
+        int(cut.size[roots].max()),
     )
-    bits = np.empty((most_tables, 2), np.int8)
-    n_tables, n_entries = _lay_out(
-        plan, bits, game.paths, game.routing.tests, sums, parts, np.zeros(32, np.int32)
+
+
+def _pack(game: Game, sums: Sums, cut: Clusters, roots: Array, output: Array) -> tuple[Array, Runs]:
+    """Packs the tables of the first value column. Each is followed by its like for the other columns."""
+    cluster, piece = spread(cut.tables[roots])
+    slots = cut.slots.reshape(-1, PIECE)[cut.slot_start[roots][cluster] // PIECE + piece]
+    own = np.where(slots < 0, -1, slots * sums.n_outputs + output[cluster, None].astype(np.int32))
+    packing, columns = pack_runs(own, cluster // WINDOW), np.arange(game.columns, dtype=np.int32)
+
+    def for_each_column(first: Array) -> Array:
+        return np.where(first[:, None] < 0, sums.size, first[:, None] + columns[:, None]).reshape(-1, PIECE)
+
+    run = (packing.run[:, None] * game.columns + columns).ravel()
+    table = np.argsort(run, kind="stable")
+    start = np.append(0, np.cumsum(np.bincount(run)))
+    cluster = cluster[table // game.columns]
+    windows = np.searchsorted(cluster[start[:-1]] // WINDOW, np.arange(-(-len(roots) // WINDOW) + 1))
+    return for_each_column(packing.sums), Runs(
+        windows, start, table, cluster, for_each_column(packing.run_sums)
     )
-    steps = plan.steps[: plan.part_start[-1]]
-    slots = int(steps[:, SOURCE].max()) + 1
-    return plan._replace(steps=steps, target=plan.target[:n_tables], slots=slots), bits, n_entries
-
-
-@kernel
-def _lay_out(
-    plan: TablePlan, bits: Array, paths: Paths, tests: Array, sums: Sums, parts: Array, player_of_bit: Array
-) -> tuple[int, int]:
-    steps = plan.steps
-    s = table = entry = 0
-    for part in range(len(parts)):
-        for event in range(2 * parts[part, ROOT] + 1, 2 * parts[part, END]):
-            node = paths.tour[event]
-            if node < 0:
-                continue
-            parent = paths.parent[node]
-            first = paths.left[parent]
-            is_twig = paths.left[first] < 0 and paths.left[first + 1] < 0
-            if is_twig and node != first:
-                continue
-            player_of_bit[paths.bit[node]] = paths.player[parent]
-            for field in range(3):
-                steps[s, field] = tests[parent, field]
-            steps[s, SOURCE], steps[s, NODE] = paths.depth[parent], node
-            failure = 1 << (paths.distinct[parent] if is_twig else paths.bit[node])
-            steps[s, IF_RIGHT if node == first else IF_LEFT] = failure
-            if paths.left[node] < 0:
-                players = paths.distinct[node]
-                steps[s, BITS] = paths.distinct[parent] + 1 if is_twig else players
-                steps[s, FIRST], steps[s, ENTRIES], steps[s, LEAVES] = table, entry, 1 + is_twig
-                for gap in range(players if len(sums.partner) else 1):
-                    for i in range(players - gap):
-                        a, b = player_of_bit[i], player_of_bit[i + gap]
-                        slot = pair_slot(sums, a, b) if gap else a
-                        if slot >= 0:
-                            plan.target[table] = slot * sums.n_outputs + parts[part, OUTPUT]
-                            bits[table, 0], bits[table, 1] = i, i + gap
-                            table += 1
-                steps[s, COUNT] = table - steps[s, FIRST]
-                entry += steps[s, COUNT] * max(1 << steps[s, BITS], MIN_ENTRIES)
-            s += 1
-        plan.part_start[part + 1] = s
-    return table, entry

@@ -24,6 +24,10 @@ The flag of slot 0 is always set, and its numbers hold the latest credit. With c
 
 UP and TWIG add their credit, summed over the points, to sum SUM. The point is the first axis of c, which
 has the shape (POINTS, 2, 3) for DOWN and TWIG, (POINTS, 2, 2) for UP and (POINTS, 2) for PAIR.
+
+A leaf's value is part of its coefficients, so a tree with several value columns is written once for each.
+A *shared* plan has it once: its sums are those of one column, it has no TWIG, and DOWN goes on to multiply
+slot CHILD + side by values[VALUE + side][column], unless that field is 0.
 """
 
 from typing import Any, NamedTuple
@@ -32,14 +36,25 @@ import numpy as np
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.jit import helper, kernel
-from gpushap_kernels.plans.game import END, OUTPUT, ROOT, VALUE_COLUMN, Game, Sums, pair_slot, per_part
+from gpushap_kernels.plans.game import (
+    END,
+    OUTPUT,
+    ROOT,
+    VALUE_COLUMN,
+    Game,
+    Sums,
+    by_column,
+    pair_slot,
+    per_part,
+)
 from gpushap_kernels.plans.paths import Paths
 from gpushap_kernels.plans.quadrature import Rules, rules_of
 
 START, DOWN, UP, TWIG, PAIR = range(5)
 # A step's fields follow the three of its split's test. A row is OFF unless the flag of slot ON is set.
-KIND, POINTS, OWN, CHILD, ON, SUM, COEFFICIENTS = range(3, 10)
-FIELDS = 12  # padded to a multiple of 16 bytes, for wide loads
+KIND, POINTS, OWN, CHILD, ON, SUM, COEFFICIENTS, VALUE = range(3, 11)
+FIELDS = 12
+_SPARE_VALUES = 64  # a kernel reads a leaf's values in whole vectors
 OFF = 2
 
 
@@ -50,6 +65,7 @@ class WalkPlan(NamedTuple):
     slots: int
     points: int  # the most that any step has
     has_pairs: bool
+    values: Array  # flat, and empty unless the plan is shared
 
 
 def walk_sizes(game: Game, sums: Sums) -> tuple[Array, Array, Array]:
@@ -62,20 +78,27 @@ def walk_sizes(game: Game, sums: Sums) -> tuple[Array, Array, Array]:
     return points, 1 + 2 * splits + partners, splits * points * (14 if len(sums.partner) else 10)
 
 
-def plan_walk(game: Game, sums: Sums, chosen: Array, dtype: np.dtype[Any]) -> WalkPlan:
+def plan_walk(game: Game, sums: Sums, chosen: Array, dtype: np.dtype[Any], shared: bool = False) -> WalkPlan:
     """The plan for the parts whose numbers are `chosen`."""
-    points, n_steps, n_coefficients = (size[chosen] for size in walk_sizes(game, sums))
+    parts, values = game.parts[chosen] if shared else by_column(game, chosen), np.empty(0, dtype)
+    copies = len(parts) // len(chosen)
+    points, n_steps, n_coefficients = (size[chosen].repeat(copies) for size in walk_sizes(game, sums))
+    if shared:
+        own = game.leaves[parts[0, ROOT] : parts[-1, END]].ravel()
+        values, sums = np.zeros(len(own) + _SPARE_VALUES, dtype), sums._replace(n_outputs=1)
+        values[: len(own)] = own
     plan = WalkPlan(
         np.zeros((n_steps.sum(), FIELDS), np.int32),
         np.zeros(n_coefficients.sum(), dtype),
-        np.zeros(len(chosen) + 1, np.int64),
+        np.zeros(len(parts) + 1, np.int64),
         2 * int(per_part(game, game.paths.depth, np.maximum)[chosen].max()) + 2,
         int(points.max()),
         len(sums.partner) > 0,
+        values,
     )
-    parts, scratch = game.parts[chosen], np.zeros(2 * plan.points, np.int32)
+    scratch = np.zeros(2 * plan.points, np.int32), np.empty(plan.slots, np.int64)
     used = _write(
-        plan, game.paths, game.routing.tests, game.leaves, sums, parts, points, rules_of(points), scratch
+        plan, game.paths, game.routing.tests, game.leaves, sums, parts, points, rules_of(points), *scratch
     )
     return plan._replace(steps=plan.steps[: plan.part_start[-1]], coefficients=plan.coefficients[:used])
 
@@ -127,10 +150,10 @@ def _write(
     points: Array,
     rules: Rules,
     edge_of_bit: Array,
+    ratios: Array,
 ) -> int:
-    steps, c = plan.steps, plan.coefficients
-    # `edge_of_bit` holds the lowest edge of each player on the current path.
-    ratios = np.empty(plan.slots, np.int64)  # where the PAIR coefficients of each slot's edge are
+    """`edge_of_bit` holds each player's lowest edge on the path, and `ratios` each slot's PAIR coefficients."""
+    steps, c, shared = plan.steps, plan.coefficients, len(plan.values) > 0
     s = at = 0
     for part in range(len(parts)):
         n_points, column, output = points[part], parts[part, VALUE_COLUMN], parts[part, OUTPUT]
@@ -149,7 +172,7 @@ def _write(
                     t, z = rules.t[q], paths.z[node]
                     c[at], c[at + 1] = (1 - z) / (t + z * (1 - t)) / 2, -1 / (1 - t) / 2
                     at += 2
-            is_twig = paths.left[first] < 0 and paths.left[first + 1] < 0
+            is_twig = paths.left[first] < 0 and paths.left[first + 1] < 0 and not shared
             if is_twig and entering:
                 continue
             kind = DOWN if entering else TWIG if is_twig else UP
@@ -159,10 +182,13 @@ def _write(
             steps[s, OWN], steps[s, CHILD] = _slot(paths, node), _slot(paths, first)
             steps[s, ON] = _slot(paths, paths.previous[first])
             steps[s, SUM] = paths.player[node] * sums.n_outputs + output
+            for side in range(2 * shared):
+                if paths.left[first + side] < 0:
+                    steps[s, VALUE + side] = (first + side - parts[0, ROOT]) * leaves.shape[1]
             s += 1
             values = (
-                leaves[first, column] if paths.left[first] < 0 else 1.0,
-                leaves[first + 1, column] if paths.left[first + 1] < 0 else 1.0,
+                leaves[first, column] if paths.left[first] < 0 and not shared else 1.0,
+                leaves[first + 1, column] if paths.left[first + 1] < 0 and not shared else 1.0,
             )
             for q in range(rule, rule + n_points):
                 at = _write_split(c, at, kind, paths, node, values, rules.t[q], rules.w[q])

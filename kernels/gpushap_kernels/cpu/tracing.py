@@ -1,0 +1,61 @@
+"""Runs the steps of a `TablePlan` as far as a cluster's indices, for a block of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.blocks import range_test
+from gpushap_kernels.cpu.lanes import (
+    REGISTER_BYTES,
+    aligned_zeros,
+    filled,
+    in_range,
+    item,
+    load,
+    store,
+    where,
+)
+from gpushap_kernels.jit import helper
+from gpushap_kernels.plans.routing import Columns
+from gpushap_kernels.plans.tables import DEPTH, FIRST_STEP, IF_LEFT, IF_RIGHT, OWN_STEP, SOURCE, TablePlan
+
+LANES = 4 * REGISTER_BYTES  # indices of two bytes then fill eight registers
+
+
+def index_dtype(columns: Columns, layout: TablePlan) -> np.dtype[Any]:
+    """What holds every code and every index."""
+    largest = max(np.diff(columns.cut_start).max() + 2, layout.largest - 1)
+    return np.dtype(np.uint16 if largest < 1 << 16 else np.uint32)
+
+
+def as_blocks(codes: Array, dtype: np.dtype[Any]) -> Array:
+    """From the shape (columns, rows) to that of `cpu.blocks`."""
+    wide = np.zeros((len(codes) + 1, -(-codes.shape[1] // LANES), LANES), dtype)
+    wide.reshape(len(wide), -1)[:-1, : codes.shape[1]] = codes
+    blocks = aligned_zeros((wide.shape[1], len(wide), LANES), dtype)
+    blocks[:] = wide.swapaxes(0, 1)
+    return blocks
+
+
+@helper
+def trace(steps: Array, clusters: Array, cluster: int, sets: Array, codes: Array, stack: Array) -> Any:
+    """The vector of indices. The clusters of a part must come in order, with the same stack."""
+    at, fields = cluster * clusters.shape[1], steps.shape[1]
+    for s in range(item(clusters, at + FIRST_STEP), item(clusters, at + OWN_STEP)):
+        column, low, width = range_test(steps, s, sets, codes)
+        left, source = (
+            in_range(load(codes, column, LANES), low, width),
+            item(steps, s * fields + SOURCE) * LANES,
+        )
+        above = load(stack, source, LANES)
+        failure = where(
+            left, filled(above, item(steps, s * fields + IF_LEFT)), item(steps, s * fields + IF_RIGHT)
+        )
+        store(stack, source + LANES, above | failure)
+    indices = load(stack, item(clusters, at + DEPTH) * LANES, LANES)
+    for s in range(item(clusters, at + OWN_STEP), item(clusters, at + clusters.shape[1] + FIRST_STEP)):
+        column, low, width = range_test(steps, s, sets, codes)
+        left = in_range(load(codes, column, LANES), low, width)
+        indices = where(left, indices, indices + item(steps, s * fields + IF_RIGHT))
+    return indices
