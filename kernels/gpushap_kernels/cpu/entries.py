@@ -42,6 +42,17 @@ class Source(NamedTuple):
     coefficients: Array  # `beta_integrals` with a background, and `padded_rules` without
 
 
+class _Plan(NamedTuple):
+    """What the kernel needs of a `TablePlan`."""
+
+    steps: Array
+    clusters: Array
+    targets: Array
+    start: Array
+    entries: Array
+    by_sum: bool
+
+
 def fill_entries(
     plan: TablePlan, clusters: slice, events: Array, game: Game, cut: Clusters, source: Source, codes: Array
 ) -> None:
@@ -56,17 +67,20 @@ def fill_entries(
         np.ones(_Z_OF_PLAYER + n_players + 2),
     )
     integers[_BIT_OF_PLAYER:], integers[-2] = _ABSENT, 0
+    is_even = n_others > 0 and source.weights.min() == source.weights.max()
     _fill(
         events,
         clusters.start,
-        plan,
+        _Plan(plan.steps, plan.clusters, plan.targets, plan.start, plan.entries, cut.permuted_bits > 0),
         game.paths,
-        cut,
+        cut.size,
+        cut.digits,
         game.routing.sets,
         source._replace(background=blocks),
         n_rows,
         np.zeros((len(blocks), plan.slots * LANES), blocks.dtype),
         np.empty(len(blocks) * LANES, np.int32),
+        np.zeros(n_others // 4 * is_even, np.int32),
         np.empty((levels, cases + others), np.int32),
         np.zeros(size + 2 * others),
         others,
@@ -92,6 +106,22 @@ def _tally(
     for i in range(found):
         put(totals, i, item(shares, item(distinct, i)))
         put(shares, item(distinct, i), 0)
+    return found
+
+
+@helper
+def _count(
+    keys: Array, weight: float, count: int, size: int, counts: Array, distinct: Array, totals: Array
+) -> int:
+    """A quicker `_tally`, for many keys below `size` that weigh the same."""
+    for i in range(count):
+        put(counts, item(keys, i), item(counts, item(keys, i)) + 1)
+    found = 0
+    for key in range(size):
+        put(distinct, found, key)
+        put(totals, found, item(counts, key) * weight)
+        found += item(counts, key) > 0
+        put(counts, key, 0)
     return found
 
 
@@ -179,14 +209,16 @@ def _contrast(
 def _fill(
     events: Array,
     cluster: int,
-    plan: TablePlan,
+    plan: _Plan,
     paths: Paths,
-    cut: Clusters,
+    sizes: Array,
+    digits: Array,
     sets: Array,
     source: Source,
     n_rows: int,
     stacks: Array,
     traced: Array,
+    counts: Array,
     lines: Array,
     shares: Array,
     most_others: int,
@@ -201,9 +233,9 @@ def _fill(
     n_background, line = len(source.weights), lines.shape[1]
     by_index, by_pattern, shares = shares, shares[most_others:], shares[2 * most_others :]
     root = -1
-    n_cases = n_listed = 0
+    n_cases = n_listed = first_table = tables = 0
     for part in range(len(events)):
-        for event in range(events[part, 0], events[part, 1]):
+        for event in range(item(events, 2 * part), item(events, 2 * part + 1)):
             node = item(paths.tour, event)
             if node < 0:
                 node = ~node
@@ -213,10 +245,20 @@ def _fill(
                     if before < 0:
                         put(integers, _BIT_OF_PLAYER + player, _ABSENT)
                 if node == root:
-                    first = item(plan.start, plan.clusters[cluster, FIRST_TABLE]) * PIECE
-                    for at in range(0, item(cut.tables, root) * source.columns * n_cases * PIECE, PIECE):
-                        store(plan.entries, first + at, converted(load(totals, at, 8), plan.entries.dtype))
-                        store(totals, at, filled(load(totals, at, 8), 0))
+                    first = item(plan.start, first_table) * PIECE
+                    for table in range(0, tables * n_cases * PIECE, n_cases * PIECE):
+                        for i in range(n_cases):
+                            at = table + i * PIECE
+                            if plan.by_sum:
+                                for k in range(PIECE):
+                                    put(plan.entries, first + table + k * n_cases + i, item(totals, at + k))
+                            else:
+                                store(
+                                    plan.entries,
+                                    first + at,
+                                    converted(load(totals, at, 8), plan.entries.dtype),
+                                )
+                            store(totals, at, filled(load(totals, at, 8), 0))
                     root, cluster = -1, cluster + 1
                 continue
 
@@ -228,27 +270,35 @@ def _fill(
                 put(integers, _PLAYER_OF_BIT + bit, player)
             if root >= 0:
                 own = (item(paths.depth, node) - item(paths.depth, root) + 2) * line
-                period, limit = cut.digits[split, PERIOD], cut.digits[split, LIMIT]
+                period, limit = item(digits, 3 * split + PERIOD), item(digits, 3 * split + LIMIT)
                 inverse, is_right = 1 / period, node != item(paths.left, split)
                 for i in range(n_listed):
                     index = item(lines, i)
                     fails = (np.int32(index - np.int32((index + 0.5) * inverse) * period) < limit) == is_right
                     put(lines, own + i, item(lines, own - line + i) | fails << bit)
-            elif item(cut.size, node):
+            elif item(sizes, node):
                 root, own, above = node, 2 * line, (1 << item(paths.distinct, node)) - 1
+                first_table = item(plan.clusters, cluster * plan.clusters.shape[1] + FIRST_TABLE)
+                tables = (
+                    item(plan.clusters, (cluster + 1) * plan.clusters.shape[1] + FIRST_TABLE) - first_table
+                )
                 for block in range(len(stacks)):
                     indices = trace(
                         plan.steps, plan.clusters, cluster, sets, source.background[block], stacks[block]
                     )
                     store(traced, block * LANES, converted(indices, np.int32))
-                n_cases, common = n_rows if n_rows else item(cut.size, node), above
+                n_cases, common = n_rows if n_rows else item(sizes, node), above
                 for i in range(n_cases):
                     put(lines, i, item(traced, i) if n_rows else i)
                     common &= item(lines, i)
                 keys = traced[(n_rows + LANES - 1) // LANES * LANES :]
-                found = _tally(
-                    keys, source.weights, n_background, common, shares, lines[0, n_cases:], by_index
-                )
+                distinct, size = lines[0, n_cases:], item(sizes, node)
+                if size <= len(counts):
+                    found = _count(
+                        keys, item(source.weights, 0), n_background, size, counts, distinct, by_index
+                    )
+                else:
+                    found = _tally(keys, source.weights, n_background, common, shares, distinct, by_index)
                 n_listed = n_cases + found if found or not n_background else 0
                 for i in range(n_listed):
                     put(lines, own + i, item(lines, i) & above)
@@ -263,12 +313,11 @@ def _fill(
             found = _tally(
                 patterns[n_cases:], by_index, n_listed - n_cases, common, shares, lines[1], by_pattern
             )
-            every, tables = 1 << bits <= n_cases, item(cut.tables, root)
-            first_table = plan.clusters[cluster, FIRST_TABLE]
+            every = 1 << bits <= n_cases
             count = 1 << bits if every else n_cases
-            for table in range(tables if found or not n_background else 0):
+            for table in range(0, tables if found or not n_background else 0, source.columns):
                 for lane in range(2 * PIECE):
-                    target = item(plan.targets, (first_table + table * source.columns) * PIECE + lane % PIECE)
+                    target = item(plan.targets, (first_table + table) * PIECE + lane % PIECE)
                     player = item(source.players, 2 * target + lane // PIECE)
                     put(integers, lane, item(integers, _BIT_OF_PLAYER + player))
                     put(reals, lane, item(reals, _Z_OF_PLAYER + player))
@@ -289,6 +338,6 @@ def _fill(
                 for column in range(source.columns):
                     value = item(source.leaves, node * source.leaves.shape[1] + column)
                     for i in range(n_cases):
-                        at = ((table * source.columns + column) * n_cases + i) * PIECE
+                        at = ((table + column) * n_cases + i) * PIECE
                         found_part = load(parts, (item(patterns, i) if every else i) * PIECE, 8)
                         store(totals, at, load(totals, at, 8) + found_part * value)

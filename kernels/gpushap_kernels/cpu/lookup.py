@@ -9,10 +9,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from gpushap_kernels.cpu.lanes import INT32, Typed, Vector, address
+from gpushap_kernels.cpu.lanes import INT32, REGISTER_BYTES, Typed, Vector, address
 
-_SIDE = 8  # rows at a time, and sums in an entry
-_PREFETCHED = 2  # cache lines of a later table, for each group of rows
+_SIDE = 8  # the sums in an entry, and the rows that are transposed together
+_PREFETCHED = 16  # bytes of a later table, for each row
 _ZIPS = ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
 _PAIRS = ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
 _HALVES = ((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
@@ -25,9 +25,12 @@ def add_run(
     """Adds `count` tables to the eight lines that start at the positions in `own`.
 
     For table t, row r takes the entry at places[3 t] + offsets[places[3 t + 1] + r], and the entries from
-    places[3 t + 2] are brought into the cache. The rows are rounded up to a multiple of eight.
+    places[3 t + 2] are brought into the cache. The rows are rounded up to a multiple of 8 or 16.
     """
-    kind = Vector(entries.dtype, _SIDE).llvm
+    squares = (
+        2 if REGISTER_BYTES * 8 >= 2 * _SIDE * entries.dtype.bitwidth else 1
+    )  # side by side in a register
+    entry_kind, kind = Vector(entries.dtype, _SIDE).llvm, Vector(entries.dtype, _SIDE * squares).llvm
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def at(array: int, position: Any) -> Any:
@@ -38,7 +41,7 @@ def add_run(
         def item(array: int, position: Any, step: int = 0) -> Any:
             return builder.zext(builder.load(builder.gep(at(array, position), [INT32(step)])), position.type)
 
-        def vector(base: Any, position: Any) -> Any:
+        def vector(base: Any, position: Any, kind: Any) -> Any:
             return builder.bitcast(builder.gep(base, [position]), kind.as_pointer())
 
         n_tables, n_rows = (
@@ -50,11 +53,17 @@ def add_run(
 
         def look_up(t: Any, row: Any) -> list[Any]:
             table, line, later = (item(1, builder.mul(t, number(3)), i) for i in range(3))
-            _prefetch(builder, at(0, later), row)
-            found = [item(3, builder.add(line, row), r) for r in range(_SIDE)]
-            return [builder.load(vector(at(0, table), each), align=1, typ=kind) for each in found]
+            _prefetch(builder, at(0, later), row, kind.count)
+            found = [item(3, builder.add(line, row), r) for r in range(kind.count)]
+            loaded = [
+                builder.load(vector(at(0, table), each, entry_kind), align=1, typ=entry_kind)
+                for each in found
+            ]
+            if squares == 1:
+                return loaded
+            return [_shuffled(builder, *loaded[r::_SIDE], list(range(kind.count))) for r in range(_SIDE)]
 
-        with cgutils.for_range_slice(builder, number(0), n_rows, number(_SIDE)) as (row, _):
+        with cgutils.for_range_slice(builder, number(0), n_rows, number(kind.count)) as (row, _):
             for total, entry in zip(totals, look_up(number(0), row), strict=True):
                 builder.store(entry, total)
             with cgutils.for_range_slice(builder, number(1), n_tables, number(1)) as (t, _):
@@ -63,25 +72,34 @@ def add_run(
             for start, added in zip(
                 starts, _transposed(builder, list(map(builder.load, totals))), strict=True
             ):
-                line = vector(start, row)
+                line = vector(start, row, kind)
                 builder.store(builder.fadd(builder.load(line, align=1, typ=kind), added), line, align=1)
 
     return types.void(entries, places, count, offsets, rows, lines, own), emit
 
 
-def _prefetch(builder: Any, table: Any, row: Any) -> None:
+def _prefetch(builder: Any, table: Any, row: Any, rows: int) -> None:
     """A hint, which may point anywhere."""
     first = builder.bitcast(table, ir.IntType(8).as_pointer())
     kind = ir.FunctionType(ir.VoidType(), [first.type, INT32, INT32, INT32])
     hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    first = builder.gep(first, [builder.mul(row, row.type(_PREFETCHED * 64 // _SIDE))])
-    for line in range(_PREFETCHED):
-        builder.call(hint, [builder.gep(first, [INT32(64 * line)]), INT32(0), INT32(3), INT32(1)])
+    first = builder.gep(first, [builder.mul(row, row.type(_PREFETCHED))])
+    for line in range(0, _PREFETCHED * rows, 64):
+        builder.call(hint, [builder.gep(first, [INT32(line)]), INT32(0), INT32(3), INT32(1)])
+
+
+def _shuffled(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(picks))(picks))
 
 
 def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Each square of eight by eight."""
+
     def mixed(a: Any, b: Any, order: tuple[int, ...]) -> Any:
-        return builder.shuffle_vector(a, b, ir.VectorType(INT32, _SIDE)(list(order)))
+        picks = [
+            at + i % _SIDE + i // _SIDE * a.type.count for at in range(0, a.type.count, _SIDE) for i in order
+        ]
+        return _shuffled(builder, a, b, picks)
 
     def within_halves(four: list[Any]) -> list[Any]:
         zipped = [(mixed(*four[:2], order), mixed(*four[2:], order)) for order in _ZIPS]

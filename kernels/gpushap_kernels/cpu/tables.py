@@ -6,31 +6,38 @@ from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.blocks import flush
 from gpushap_kernels.cpu.lanes import aligned_zeros, converted, item, put, store
 from gpushap_kernels.cpu.lookup import add_run
-from gpushap_kernels.cpu.tracing import LANES, trace
+from gpushap_kernels.cpu.tracing import LANES, index_dtype, trace
 from gpushap_kernels.jit import kernel
 from gpushap_kernels.plans.clusters import PIECE
-from gpushap_kernels.plans.runs import WINDOW
-from gpushap_kernels.plans.tables import Runs, TablePlan
+from gpushap_kernels.plans.routing import Columns
+from gpushap_kernels.plans.runs import WINDOW, Runs
+from gpushap_kernels.plans.tables import TablePlan
 
 _MOST_ADDITIONS = 256  # of tables to a sum between two flushes, which bounds the rounding error
 
 
-def run_tables(plan: TablePlan, sets: Array, codes: Array, n_rows: int, sums: Array) -> None:
+def run_tables(
+    plan: TablePlan, runs: Runs, columns: Columns, sets: Array, codes: Array, n_rows: int, sums: Array
+) -> None:
     """`sums` has a spare line."""
-    offsets = aligned_zeros((WINDOW, LANES), np.int32)
+    narrow, offsets = (
+        aligned_zeros(codes.shape, index_dtype(columns, plan)),
+        aligned_zeros((WINDOW, LANES), np.int32),
+    )
+    narrow[:] = codes
     if plan.by_row:
         offsets[:] = np.arange(LANES) * PIECE
     _run(
         plan.steps,
         plan.clusters,
-        plan.runs,
+        runs,
         plan.start,
         plan.entries,
         plan.by_row,
         sets,
-        codes,
+        narrow,
         n_rows,
-        aligned_zeros((len(codes), plan.slots * LANES), codes.dtype),
+        aligned_zeros((len(codes), plan.slots * LANES), narrow.dtype),
         offsets,
         np.empty(PIECE + 3 * WINDOW * PIECE, np.int64),
         np.zeros(sums.shape[:2], np.int32),

@@ -24,9 +24,8 @@ LANES = 4 * REGISTER_BYTES  # indices of two bytes then fill eight registers
 
 
 def index_dtype(columns: Columns, layout: TablePlan) -> np.dtype[Any]:
-    """What holds every code and every index."""
-    largest = max(np.diff(columns.cut_start).max() + 2, layout.largest - 1)
-    return np.dtype(np.uint16 if largest < 1 << 16 else np.uint32)
+    """What holds every code and every index. Bytes would gain little, and cost another compilation."""
+    return np.min_scalar_type(max(columns.largest_code, layout.largest - 1, 256))
 
 
 def as_blocks(codes: Array, dtype: np.dtype[Any]) -> Array:

@@ -10,11 +10,14 @@ from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu import contrast, tracing, walk
 from gpushap_kernels.cpu.blocks import read_out
 from gpushap_kernels.cpu.lanes import REGISTER_BYTES, aligned_zeros
+from gpushap_kernels.cpu.patterns import run_patterns
+from gpushap_kernels.cpu.permutes import permuted_bits
 from gpushap_kernels.cpu.routing import encode, encode_blocks, predict
 from gpushap_kernels.cpu.tables import run_tables
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.plans.contrast import ContrastPlan
 from gpushap_kernels.plans.readout import Readout
+from gpushap_kernels.plans.runs import Runs
 from gpushap_kernels.plans.schedule import Machine, Plan, Rescale, Rows, Schedule
 from gpushap_kernels.plans.table_values import Tables
 from gpushap_kernels.plans.tables import TablePlan
@@ -22,14 +25,15 @@ from gpushap_kernels.plans.walk import WalkPlan
 
 _Work: TypeAlias = Plan | Tables
 _LANES = {TablePlan: tracing.LANES, Tables: tracing.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
-_BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
+# A plan passes through the cache once for each batch, so larger tables take more rows.
+_BATCH_ROWS, _TABLE_BYTES_PER_ROW = 2048, 2000
 _BATCH_BYTES = 16 << 20
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
 _LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
 
 
 def machine(dtype: np.dtype[Any], threads: int) -> Machine:
-    return Machine(dtype, REGISTER_BYTES, True, threads)
+    return Machine(dtype, REGISTER_BYTES, permuted_bits(dtype.itemsize), True, threads)
 
 
 def explain(
@@ -83,7 +87,13 @@ def _sizes(schedule: Schedule, plan: _Work, cost: float, n_rows: int, threads: i
         return max(int(count) // lanes, 1) * lanes
 
     fair_share = -(-n_rows // (threads * lanes)) * lanes
-    batch = in_lanes(min(_BATCH_ROWS, _BATCH_BYTES / row_bytes, _LONGEST_CYCLES / cost, fair_share))
+    most = max(
+        _BATCH_ROWS,
+        plan.entries.nbytes / _TABLE_BYTES_PER_ROW
+        if isinstance(plan, TablePlan) and isinstance(plan.order, Runs)
+        else 0,
+    )
+    batch = in_lanes(min(most, _BATCH_BYTES / row_bytes, _LONGEST_CYCLES / cost, fair_share))
     wanted = min(_TASK_CYCLES / cost, _BATCH_BYTES / (8 * game.trees.n_features), fair_share / 4)
     return batch, max(int(wanted) // batch, 1) * batch
 
@@ -99,9 +109,10 @@ def _add_up(
     sums = aligned_zeros((blocks, schedule.sums.size + isinstance(plan, TablePlan), lanes), np.float64)
     if isinstance(plan, TablePlan):
         codes = encode_blocks(columns, matrix, lanes)
-        narrow = aligned_zeros(codes.shape, tracing.index_dtype(columns, plan))
-        narrow[:] = codes
-        run_tables(plan, sets, narrow, n_rows, sums)
+        if isinstance(plan.order, Runs):
+            run_tables(plan, plan.order, columns, sets, codes, n_rows, sums)
+        else:
+            run_patterns(plan, plan.order, columns, sets, codes, n_rows, sums)
     elif isinstance(plan, WalkPlan) and len(plan.values):
         by_output = sums.reshape(blocks, -1, schedule.sums.n_outputs, lanes)
         walk.run_shared_walk(

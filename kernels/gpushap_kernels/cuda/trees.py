@@ -35,7 +35,7 @@ _RECHECK_GROWTH = 16  # a first batch of one row says little of later, larger on
 
 
 def machine(dtype: np.dtype[Any], threads: int) -> Machine:
-    return Machine(dtype, register_bytes=32, shares_walks=False, threads=threads)
+    return Machine(dtype, register_bytes=32, permuted_bits=0, shares_walks=False, threads=threads)
 
 
 def explain(

@@ -24,7 +24,7 @@ AMOUNT, PERIOD, LIMIT = range(3)
 _SIZE, _SLOTS, _LEAVES = range(3)
 
 # In processor cycles, as measured. benchmarks/test_kernel.py shows the effect of a larger or a smaller cut.
-LOOK_UP, ENTRY, LEAF_ENTRY = 2.5, 60.0, 6.0
+LOOK_UP, ENTRY, LEAF_ENTRY = 3.3, 80.0, 6.0
 _LARGEST_JOIN = 4096  # entries: beyond this a cluster has at most three tests, which take no more room joined
 
 
@@ -33,13 +33,15 @@ class Clusters(NamedTuple):
 
     size: Array  # the entries in each of its tables
     tables: Array  # for one value column
+    n_slots: Array
     leaves: Array
     slot_start: Array  # into `slots`
     slots: Array  # not over nodes: PIECE for each table, which are slots of `Sums`, or -1
     digits: Array  # (nodes, 3) int32, for the splits within clusters
+    permuted_bits: int  # unless 0, the cut is for `plans.patterns`, and look-ups of this width are permutes
 
 
-def cut_clusters(game: Game, sums: Sums, most_bits: int, batch: float) -> Clusters:
+def cut_clusters(game: Game, sums: Sums, most_bits: int, batch: float, permuted_bits: int = 0) -> Clusters:
     """The cut that is cheapest for `batch` rows. Paths of over `most_bits` players are left out of it."""
     paths, tests = game.paths, game.routing.tests
     entered = np.empty(len(tests), np.int64)
@@ -56,7 +58,9 @@ def cut_clusters(game: Game, sums: Sums, most_bits: int, batch: float) -> Cluste
         _measure(roots, most, paths, splits, sums, *scratch, seen, records, slot_start, slots, digits, found)
         return found.T
 
-    nodes = np.flatnonzero(paths.distinct <= most_bits)
+    is_leaf = paths.left < 0
+    is_small = is_leaf | (is_leaf[paths.left] & is_leaf[paths.left + 1])
+    nodes = np.flatnonzero((paths.distinct <= most_bits) & (is_small | (not permuted_bits)))
     size, n_slots, leaves = measure(nodes, np.zeros_like(nodes), np.empty(sums.n_slots, np.int32), False)
     tables, cost = -(-n_slots // PIECE), np.full(len(tests), np.inf)
     cost[nodes] = np.where(
@@ -65,12 +69,19 @@ def cut_clusters(game: Game, sums: Sums, most_bits: int, batch: float) -> Cluste
     is_root = _cheapest(paths, cost)
     chosen = is_root[nodes] & (tables > 0)
 
-    over_nodes = np.zeros((4, len(tests)), np.int64)
+    over_nodes = np.zeros((5, len(tests)), np.int64)
     roots, padded = nodes[chosen], PIECE * tables[chosen]
     start, slots = np.cumsum(padded) - padded, np.full(padded.sum(), -1, np.int32)
-    over_nodes[:, roots] = size[chosen], tables[chosen], leaves[chosen], start
+    over_nodes[:, roots] = size[chosen], tables[chosen], n_slots[chosen], leaves[chosen], start
     measure(roots, start, slots, True)
-    return Clusters(*over_nodes, slots, digits)  # type: ignore[call-arg]
+    if (
+        tables[chosen] > 1
+    ).any() and not permuted_bits:  # with the commonest slots together, more tables fit into one run
+        commonest = np.append(np.argsort(-np.bincount(slots[slots >= 0]), kind="stable"), -1)
+        rank = np.argsort(commonest[:-1])[slots]
+        keys = np.repeat(start, padded) * len(commonest) + np.where(slots < 0, len(commonest) - 1, rank)
+        slots = commonest[np.sort(keys) % len(commonest)].astype(np.int32)
+    return Clusters(*over_nodes, slots, digits, permuted_bits)  # type: ignore[call-arg]
 
 
 def _cheapest(paths: Paths, cost: Array) -> Array:

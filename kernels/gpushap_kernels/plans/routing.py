@@ -24,6 +24,10 @@ class Columns(NamedTuple):
     cuts: Array  # float64, ascending within a column
     narrow_cuts: Array  # the largest float32 that is at most each cut: the same test for a float32 value
 
+    @property
+    def largest_code(self) -> int:
+        return int(np.diff(self.cut_start).max(initial=0)) + 1
+
 
 class Routing(NamedTuple):
     """A row goes left at a node if LOW <= code < LOW + WIDTH, or see `IN_SET`."""

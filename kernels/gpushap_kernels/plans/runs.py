@@ -16,19 +16,27 @@ from gpushap_kernels.plans.clusters import PIECE
 WINDOW = 64  # clusters: the runs of a longer one are longer, but its tables and indices leave the cache
 
 
-class Packing(NamedTuple):
-    run: Array  # of each table, numbered by window
-    sums: Array  # (tables, PIECE): those of each table in their new places, and -1 in the others
-    run_sums: Array  # (runs, PIECE)
+class Runs(NamedTuple):
+    window_start: Array  # (windows + 1,) into start
+    start: Array  # (runs + 1,) into the next two
+    table: Array
+    cluster: Array
+    targets: Array  # (runs, PIECE)
 
 
-def pack_runs(sums: Array, window: Array) -> Packing:
-    """`sums` has each table's, padded with -1, and `window` its window."""
-    packing = Packing(np.empty(len(sums), np.int64), *np.full((2, len(sums), PIECE), -1, np.int32))
-    count = (sums >= 0).sum(axis=1)
-    order = np.argsort(window * (PIECE + 1) - count, kind="stable")  # the fullest first
-    n_runs = _pack(order, window, count, sums, np.zeros(len(sums), np.int64), *packing)
-    return packing._replace(run_sums=packing.run_sums[:n_runs])
+def pack_runs(sums: Array, cluster: Array, columns: int) -> tuple[Array, Runs]:
+    """`sums` has each table's, padded with -1, and comes back with them in their new places.
+
+    Each table stands for `columns` consecutive ones, and so does each line of the runs' targets.
+    """
+    run, (placed, held) = np.empty(len(sums), np.int64), np.full((2, len(sums), PIECE), -1, np.int32)
+    count, window = (sums >= 0).sum(axis=1), cluster // WINDOW
+    fullest_first = np.argsort(window * (PIECE + 1) - count, kind="stable")
+    n_runs = _pack(fullest_first, window, count, sums, np.zeros_like(run), run, placed, held)
+    run = (run[:, None] * columns + np.arange(columns)).ravel()
+    table, start = np.argsort(run, kind="stable"), np.append(0, np.cumsum(np.bincount(run)))
+    window_start = np.searchsorted(window[table[start[:-1]] // columns], np.arange(window[-1] + 2))
+    return placed, Runs(window_start, start, table, cluster[table // columns], held[:n_runs])
 
 
 @kernel

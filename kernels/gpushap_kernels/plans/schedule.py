@@ -15,6 +15,7 @@ from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.plans.clusters import ENTRY, LEAF_ENTRY, LOOK_UP, PIECE, Clusters, cut_clusters
 from gpushap_kernels.plans.contrast import ContrastPlan, contrast_visits, plan_contrasts
 from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums, per_part
+from gpushap_kernels.plans.patterns import permute_cost
 from gpushap_kernels.plans.table_values import MOST_BITS, MOST_BITS_WITH_BACKGROUND, Reference, Tables
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import FIELDS, WalkPlan, plan_walk, walk_sizes
@@ -23,9 +24,7 @@ KEPT_BYTES = 640 << 20  # sections beyond this are built again for each batch
 SECTION_BYTES = 128 << 20  # a single tree may be larger, but never its tables beyond MOST_TABLE_BYTES
 MOST_TABLE_BYTES = 512 << 20
 SMALL_BYTES = 128 << 20  # tables beyond this are built only for a call that pays for them by itself
-# The rows over which the cost of building tables is spread. Against a background the other route is so
-# slow that tables are chosen for the deepest trees, whose clusters must then be small.
-TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 50_000, 20_000
+TYPICAL_BATCH = 20_000  # the rows over which the cost of building tables is spread
 _MIXING_GAIN = 1.1
 
 Plan: TypeAlias = TablePlan | WalkPlan | ContrastPlan
@@ -44,6 +43,7 @@ class Rows(Protocol):
 class Machine(NamedTuple):
     dtype: np.dtype[Any]
     register_bytes: int  # which the walk's cost depends on
+    permuted_bits: int  # the widest look-up that it does with permutes, or 0
     shares_walks: bool  # it runs one walk for all of a tree's value columns
     threads: int  # for building
 
@@ -114,10 +114,7 @@ def make_schedule(
         other_cost = game.columns * contrast_visits(game) * len(reference.weights) * (25 + 5 * players)
 
     if not rescaled:
-        batch = TYPICAL_BATCH_WITH_BACKGROUND if has_background else TYPICAL_BATCH
-        cut = cut_clusters(game, sums, MOST_BITS_WITH_BACKGROUND if has_background else MOST_BITS, batch)
-        costs = _table_costs(game, sums, cut, dtype, reference)
-        spread = np.where(costs.nbytes <= MOST_TABLE_BYTES, costs.look_up + costs.whole / batch, np.inf)
+        cut, costs, spread = _cheapest_tables(game, sums, machine, reference, other_cost)
         by_table = _choose(spread, other_cost)
         if not has_background:  # the walk is never far behind, and is better than building again and again
             by_table &= np.cumsum(np.where(by_table, costs.nbytes, 0)) <= KEPT_BYTES // 2
@@ -158,6 +155,19 @@ class _TableCosts(NamedTuple):
     nbytes: Any
 
 
+def _cheapest_tables(
+    game: Game, sums: Sums, machine: Machine, reference: Reference | None, other_cost: Array
+) -> tuple[Clusters, _TableCosts, Array]:
+    """The cut, for cluster tables or for pattern tables, with its costs and each part's for a typical row."""
+    most_bits, choices = MOST_BITS if reference is None else MOST_BITS_WITH_BACKGROUND, []
+    for permuted_bits in sorted({0, machine.permuted_bits}):
+        cut = cut_clusters(game, sums, most_bits, TYPICAL_BATCH, permuted_bits)
+        costs = _table_costs(game, sums, cut, machine.dtype, reference)
+        typical = costs.look_up + costs.whole / TYPICAL_BATCH
+        choices.append((cut, costs, np.where(costs.nbytes <= MOST_TABLE_BYTES, typical, np.inf)))
+    return min(choices, key=lambda choice: np.minimum(choice[2], other_cost).sum())
+
+
 def _table_costs(
     game: Game, sums: Sums, cut: Clusters, dtype: np.dtype[Any], reference: Reference | None
 ) -> _TableCosts:
@@ -173,11 +183,14 @@ def _table_costs(
     bits = np.minimum(np.log2(size), game.paths.distinct[roots] / 2 + np.log2(size) / 2 + 0.5)
     distinct = np.minimum(others, 2**bits)
     pattern = 10 * np.minimum(1.5**bits, others * 0.6**bits + 1) if others else 10 * bits
-    tally = 4 * others + 5 * leaves * np.minimum(others, size)
+    tally = 2 * others + 5 * leaves * np.minimum(others, size)
     entries = game.columns * tables * size
+    look_up = tables * LOOK_UP * dtype.itemsize / 4
+    if cut.permuted_bits:
+        look_up = cut.n_slots[roots] * permute_cost(size, dtype.itemsize, cut.permuted_bits)
     n_nodes = game.parts[:, END] - game.parts[:, ROOT]
     return _TableCosts(
-        total(game.columns * tables * LOOK_UP * dtype.itemsize / 4) + 0.1 * n_nodes,
+        total(game.columns * look_up) + 0.1 * n_nodes,
         total(entries * (ENTRY + LEAF_ENTRY * leaves) + leaves * tables * 2**bits * pattern + tally),
         total(leaves * (100 + 150 * tables) + tally),
         total(tables * (game.columns * (30 + LEAF_ENTRY * leaves) + leaves * (10 * bits + distinct))),

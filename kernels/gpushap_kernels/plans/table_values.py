@@ -17,7 +17,7 @@ from gpushap_kernels.plans.quadrature import beta_integrals, padded_rules
 from gpushap_kernels.plans.tables import TablePlan, lay_out_tables
 
 MOST_BITS, MOST_BITS_WITH_BACKGROUND = 2 * MOST_POINTS, 20  # of an index
-_SPARE_ENTRIES = 16  # a kernel takes rows in groups, so it reads past the last row's entry
+_SPARE_ENTRIES = 32  # kernels read whole vectors, and so past the end
 _TASK_STEPS = 1000  # fewer do not pay for the hand-over to a thread
 
 
@@ -49,7 +49,7 @@ class Tables:
 
     @cached_property
     def layout(self) -> TablePlan:
-        return lay_out_tables(self.game, self.sums, self.cut, self.chosen)
+        return lay_out_tables(self.game, self.sums, self.cut, self.chosen, self.dtype.itemsize)
 
     @property
     def _no_rows(self) -> Array:

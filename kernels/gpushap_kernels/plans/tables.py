@@ -20,27 +20,18 @@ from gpushap_kernels.arrays import Array
 from gpushap_kernels.plans.clusters import AMOUNT, PIECE, Clusters
 from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums
 from gpushap_kernels.plans.paths import spread
-from gpushap_kernels.plans.runs import WINDOW, pack_runs
+from gpushap_kernels.plans.patterns import Rounds, sort_look_ups
+from gpushap_kernels.plans.runs import Runs, pack_runs
 
 SOURCE, IF_LEFT, IF_RIGHT = range(3, 6)  # a step's fields follow the three of its split's test
 FIRST_STEP, OWN_STEP, FIRST_TABLE, DEPTH, NODE = range(5)  # a cluster's, and the next one's give the ends
-
-
-class Runs(NamedTuple):
-    """The tables in another order, as `plans.runs` describes."""
-
-    window_start: Array  # (windows + 1,) into start
-    start: Array  # (runs + 1,) into the next two
-    table: Array
-    cluster: Array
-    targets: Array  # (runs, PIECE), as those of tables
 
 
 class TablePlan(NamedTuple):
     steps: Array  # (steps, 6) int32
     clusters: Array  # (clusters + 1, 5) int32
     targets: Array  # (tables, PIECE) int32: a sum or, in a spare place, the number of sums
-    runs: Runs
+    order: Runs | Rounds  # in which a CPU reads the tables. With rounds, a table's entries lie sum by sum.
     start: Array  # (tables + 1,) int64, into entries
     entries: Array  # (entries, PIECE)
     part_start: Array  # (parts + 1,) int64, into clusters: the stack carries nothing across these
@@ -50,7 +41,7 @@ class TablePlan(NamedTuple):
     by_row: bool = False
 
 
-def lay_out_tables(game: Game, sums: Sums, cut: Clusters, chosen: Array) -> TablePlan:
+def lay_out_tables(game: Game, sums: Sums, cut: Clusters, chosen: Array, itemsize: int) -> TablePlan:
     """The plan, without its entries, for the parts whose numbers are `chosen`."""
     paths, parts = game.paths, game.parts[chosen]
     part, place = spread(2 * (parts[:, END] - parts[:, ROOT]))
@@ -79,35 +70,34 @@ def lay_out_tables(game: Game, sums: Sums, cut: Clusters, chosen: Array) -> Tabl
     clusters[1:, FIRST_TABLE] = np.cumsum(cut.tables[roots] * game.columns)
     clusters[:-1, DEPTH], clusters[:-1, NODE] = paths.depth[roots], roots
 
-    targets, runs = _pack(game, sums, cut, roots, parts[part[first], OUTPUT])
+    # A cluster's table for the first value column is followed by its like for each of the others.
+    cluster, piece = spread(cut.tables[roots])
+    slots = cut.slots.reshape(-1, PIECE)[cut.slot_start[roots][cluster] // PIECE + piece]
+    own = np.where(
+        slots < 0, -1, slots * sums.n_outputs + parts[part[first], OUTPUT][cluster, None].astype(np.int32)
+    )
+    start = np.append(0, np.cumsum(cut.size[roots][cluster].repeat(game.columns)))
+
+    def for_each_column(firsts: Array) -> Array:
+        columns = np.arange(game.columns, dtype=np.int32)[:, None]
+        return np.where(firsts[:, None] < 0, sums.size, firsts[:, None] + columns).reshape(-1, PIECE)
+
+    order: Runs | Rounds
+    if cut.permuted_bits:
+        order = sort_look_ups(
+            for_each_column(own), cluster.repeat(game.columns), start, sums.size, itemsize, cut.permuted_bits
+        )
+    else:
+        own, order = pack_runs(own, cluster, game.columns)
+        order = order._replace(targets=for_each_column(order.targets))
     return TablePlan(
         steps,
         clusters,
-        targets,
-        runs,
-        np.append(0, np.cumsum(cut.size[roots].repeat(np.diff(clusters[:, FIRST_TABLE])))),
+        for_each_column(own),
+        order,
+        start,
         np.empty((0, PIECE)),
         np.searchsorted(part[first], np.arange(len(parts) + 1)),
         int(paths.depth[roots].max()) + 1,
         int(cut.size[roots].max()),
-    )
-
-
-def _pack(game: Game, sums: Sums, cut: Clusters, roots: Array, output: Array) -> tuple[Array, Runs]:
-    """Packs the tables of the first value column. Each is followed by its like for the other columns."""
-    cluster, piece = spread(cut.tables[roots])
-    slots = cut.slots.reshape(-1, PIECE)[cut.slot_start[roots][cluster] // PIECE + piece]
-    own = np.where(slots < 0, -1, slots * sums.n_outputs + output[cluster, None].astype(np.int32))
-    packing, columns = pack_runs(own, cluster // WINDOW), np.arange(game.columns, dtype=np.int32)
-
-    def for_each_column(first: Array) -> Array:
-        return np.where(first[:, None] < 0, sums.size, first[:, None] + columns[:, None]).reshape(-1, PIECE)
-
-    run = (packing.run[:, None] * game.columns + columns).ravel()
-    table = np.argsort(run, kind="stable")
-    start = np.append(0, np.cumsum(np.bincount(run)))
-    cluster = cluster[table // game.columns]
-    windows = np.searchsorted(cluster[start[:-1]] // WINDOW, np.arange(-(-len(roots) // WINDOW) + 1))
-    return for_each_column(packing.sums), Runs(
-        windows, start, table, cluster, for_each_column(packing.run_sums)
     )

@@ -1,0 +1,116 @@
+"""Runs a `TablePlan` in the layout of `plans.patterns`, with AVX-512.
+
+Codes and indices take the narrowest integer that holds them, so one instruction routes up to 64 rows.
+Each 64 bytes are *interleaved*: row r of them lies in the 32-bit word r % 16, so that a shift brings the
+indices of 16 consecutive rows to where a permute reads them.
+"""
+
+import numpy as np
+
+from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.lanes import aligned_zeros, converted, filled, item, load, put, store
+from gpushap_kernels.cpu.permutes import look_up, place_of
+from gpushap_kernels.cpu.tracing import LANES, trace
+from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.plans.patterns import END, SUM, WIDE, Rounds
+from gpushap_kernels.plans.routing import Columns
+from gpushap_kernels.plans.tables import TablePlan
+
+_FEW_ROWS = 8  # these are looked up one by one, with the same result
+_PASS = 64  # rows whose totals stay in registers together
+
+
+def run_patterns(
+    plan: TablePlan, order: Rounds, columns: Columns, sets: Array, codes: Array, n_rows: int, sums: Array
+) -> None:
+    dtype = np.min_scalar_type(max(columns.largest_code, plan.largest - 1))
+    interleaved, per_word = aligned_zeros(codes.shape, dtype), 4 // dtype.itemsize
+    _interleave(codes, per_word, interleaved.reshape(-1).view(np.int32))
+    _run(
+        plan.steps,
+        plan.clusters,
+        order,
+        plan.entries,
+        plan.by_row,
+        sets,
+        interleaved,
+        n_rows,
+        place_of(np.arange(_FEW_ROWS), dtype.itemsize),
+        aligned_zeros((len(codes), plan.slots * LANES), dtype),
+        aligned_zeros((np.diff(order.stretches[:, 0]).max() * LANES * (not plan.by_row),), dtype),
+        np.zeros(1, plan.entries.dtype),
+        sums,
+    )
+
+
+@kernel
+def _interleave(codes: Array, per_word: int, words: Array) -> None:
+    for at in range(0, len(words), 16):
+        word = load(codes, at * per_word, 16)
+        for k in range(1, per_word):
+            word = word | load(codes, at * per_word + 16 * k, 16) << k * (32 // per_word)
+        store(words, at, word)
+
+
+@helper
+def _add_round(
+    entries: Array, own: Array, rounds: Array, at: int, lines: Array, sums: Array, to: int
+) -> None:
+    total = filled(load(entries, 0, _PASS), 0)
+    for t in range(item(rounds, at), item(rounds, at + 1)):  # `look_up` needs the width as a literal
+        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 4, _PASS)
+    for t in range(item(rounds, at + 1), item(rounds, at + 2)):
+        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 5, _PASS)
+    for t in range(item(rounds, at + 2), item(rounds, at + 3)):
+        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 6, _PASS)
+    for t in range(item(rounds, at + 3), item(rounds, at + 4)):
+        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 7, _PASS)
+    for t in range(item(rounds, at + 4), item(rounds, at + WIDE)):
+        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 8, _PASS)
+    for t in range(item(rounds, at + WIDE), item(rounds, at + END)):
+        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 0, _PASS)
+    store(sums, to, load(sums, to, _PASS) + converted(total, np.float64))
+
+
+@kernel
+def _run(
+    steps: Array,
+    clusters: Array,
+    order: Rounds,
+    entries: Array,
+    by_row: bool,
+    sets: Array,
+    codes: Array,
+    n_rows: int,
+    places: Array,
+    stacks: Array,
+    lines: Array,
+    zero: Array,
+    sums: Array,
+) -> None:
+    stretches, rounds, own = order
+    for stretch in range(0, stretches.size - 2, 2):
+        first = item(stretches, stretch)
+        for block in range(len(codes)):
+            rows = n_rows - block * LANES if block == len(codes) - 1 else LANES
+            for cluster in range(first, first if by_row else item(stretches, stretch + 2)):
+                store(
+                    lines,
+                    (cluster - first) * LANES,
+                    trace(steps, clusters, cluster, sets, codes[block], stacks[block]),
+                )
+            for at in range(8 * item(stretches, stretch + 1), 8 * item(stretches, stretch + 3), 8):
+                to = (block * sums.shape[1] + item(rounds, at + SUM)) * LANES
+                if rows > _FEW_ROWS and not by_row:
+                    for lane in range(0, rows, _PASS):
+                        _add_round(entries, own, rounds, at, lines[lane:], sums, to + lane)
+                    continue
+                for row in range(rows):
+                    total = item(zero, 0)
+                    for t in range(item(rounds, at), item(rounds, at + END)):
+                        if by_row:
+                            total += item(entries, item(own, 3 * t + 2) * n_rows + block * LANES + row)
+                        else:
+                            index = item(lines, item(own, 3 * t + 1) * LANES + item(places, row))
+                            total += item(entries, item(own, 3 * t) + index)
+                    put(sums, to + row, item(sums, to + row) + total)

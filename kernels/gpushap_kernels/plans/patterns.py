@@ -1,0 +1,67 @@
+"""Pattern tables: the layout for a processor that can look a small table up with a permute.
+
+Each cluster is one leaf or two, so that its index is little more than a leaf's pattern. Its entries are stored
+sum by sum, and each sum's are a *look-up* that fits in registers. Within a *stretch* of clusters, look-ups are
+sorted into *rounds* that add to one sum, so that the total stays in registers while hundreds of them pass.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpushap_kernels.arrays import Array
+from gpushap_kernels.plans.clusters import PIECE
+
+WIDE = 5  # the class of look-ups that are too wide to permute; the others have at most 4 + class bits
+END, SUM = 6, 7  # a round's fields, after the start of each class
+_CACHED_BYTES = 512 << 10
+_LINE_BYTES = 256  # about those of a cluster's indices
+_LOOK_UPS_PER_SUM = 48  # in a stretch, at least: each round ends in a flush to float64
+_LONGEST_ROUND = 256  # bounds the rounding error
+
+
+class Rounds(NamedTuple):
+    stretches: Array  # (stretches + 1, 2): the first cluster and the first round
+    rounds: Array  # (rounds, 8): places in `look_ups`, and the sum
+    # (look-ups, 3) uint32: where its entries start, its cluster's place in the stretch, and PIECE times its
+    # table's number plus its place in that table
+    look_ups: Array
+
+
+def permute_cost(size: Array, itemsize: int, most_bits: int) -> Array:
+    """In cycles, of one look-up among that many entries."""
+    permuted = itemsize * (0.025 + np.maximum(size, 16) * itemsize / 8192)
+    return np.where(size <= 1 << most_bits, permuted, 1.5 + np.log2(size) / 8)
+
+
+def sort_look_ups(
+    targets: Array, cluster: Array, start: Array, n_sums: int, itemsize: int, most_bits: int
+) -> Rounds:
+    """The first three are arrays over tables, and a spare target is `n_sums`."""
+    size, first_table = np.diff(start), np.flatnonzero(np.diff(cluster, prepend=-1))
+    count = (targets < n_sums).sum(axis=1)
+    before = np.minimum(
+        ((np.cumsum(count * size) - count * size) * itemsize + cluster * _LINE_BYTES) / _CACHED_BYTES,
+        (np.cumsum(count) - count) / (_LOOK_UPS_PER_SUM * n_sums),
+    )[first_table]
+    _, first_cluster, stretch = np.unique(before.astype(np.int64), return_index=True, return_inverse=True)
+
+    place = np.flatnonzero(targets < n_sums)
+    bits = np.maximum(np.ceil(np.log2(size)), 4).astype(np.int64)
+    kind = np.where(bits <= most_bits, bits - 4, WIDE)
+    key = (stretch[cluster] * n_sums * 8 + kind)[place // PIECE] + targets.ravel()[place] * 8
+    order = np.argsort(key.astype(np.min_scalar_type(key.max())), kind="stable")
+    place, key = place[order], key[order]
+    table = place // PIECE
+    line = (cluster - first_cluster[stretch[cluster]])[table]
+    look_ups = np.stack([start[table] * PIECE + place % PIECE * size[table], line, place], axis=1)
+
+    begins = (np.diff(key // 8, prepend=-1) > 0) | (np.arange(len(key)) % _LONGEST_ROUND == 0)
+    own_stretch, own_sum = np.divmod(key[begins] // 8, n_sums)
+    rounds = np.searchsorted((np.cumsum(begins) - 1) * 8 + key % 8, np.arange(8 * len(own_sum))).reshape(
+        -1, 8
+    )
+    rounds[:, SUM] = own_sum
+    first_round = np.searchsorted(own_stretch, np.arange(len(first_cluster) + 1))
+    stretches = np.stack([np.append(first_cluster, len(first_table)), first_round], axis=1)
+    return Rounds(stretches, rounds, look_ups.astype(np.uint32))
