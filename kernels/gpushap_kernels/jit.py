@@ -1,18 +1,29 @@
-"""The one way in which this package compiles a function: without the GIL, and cached on disk."""
+"""The one way in which this package compiles a function: without the GIL, and cached on disk.
+
+Compiling is most of a first run's time, so kernels take their scratch arrays as arguments. An allocation, or a
+call of `min` or `max`, has Numba compile further functions. A branch on `argument is None` is not compiled
+for the calls that do not take it.
+"""
 
 import functools
+import gc
 import hashlib
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event, types
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+NOTICE = "gpushap is compiling kernels for this processor. It takes a few seconds, and is done only once."
 _ROOT = Path(__file__).parent
 _OWN_IMPORT = re.compile(r"^from gpushap_kernels\.([\w.]+) import", re.MULTILINE)
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 @functools.cache
@@ -24,15 +35,54 @@ def _digest(path: Path) -> str:
     return hashlib.sha256("".join(parts).encode()).hexdigest()[:12]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, allocates: bool = False) -> Function:
     """Compiles a function that Python calls."""
     # Numba notices edits only to the function's own file. Its cache files are named after the function,
     # so a name that carries the digest makes an edit to a helper count too.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename))
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS | {"_nrt": allocates})(function))
+
+
+def allocating_kernel(function: Function) -> Function:
+    return kernel(function, allocates=True)
 
 
 def helper(function: Function) -> Function:
-    """Compiles a function that only kernels call. It cannot allocate, and counts no references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    """Compiles a function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+@intrinsic
+def compact(_: Any) -> Any:
+    """Keeps LLVM from unrolling the calling function's loops, for where that only slows compiling."""
+    return types.void(), lambda c, builder, s, args: builder.function.attributes.add("optsize")
+
+
+class _Compilations(event.Listener):
+    """Hears of what Numba's cache lacks, under its compiler's lock.
+
+    It says once, on a terminal, why the call is slow. It also holds off the garbage collector, which would
+    spend a tenth of the time on searching the modules that the program has imported.
+    """
+
+    has_spoken = False
+    paused_for: object = None
+
+    def on_start(self, compilation: Any) -> None:
+        dispatcher = compilation.data["dispatcher"]
+        if not str(dispatcher.py_func.__module__).startswith(__package__):
+            return
+        if not self.has_spoken and sys.stderr is not None and sys.stderr.isatty():
+            self.has_spoken = True
+            print(NOTICE, file=sys.stderr, flush=True)
+        if gc.isenabled():
+            self.paused_for = dispatcher
+            gc.disable()
+
+    def on_end(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _Compilations())

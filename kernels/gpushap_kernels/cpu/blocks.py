@@ -8,7 +8,7 @@ in turn. It adds up a stretch in its own precision, and then flushes that into t
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.lanes import converted, filled, in_range, item, load, store, where
+from gpushap_kernels.cpu.lanes import converted, filled, in_range, item, load, put, store, where
 from gpushap_kernels.cpu.routing import goes_left
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.readout import Readout
@@ -24,31 +24,42 @@ def stretch_steps(n_steps: int, n_bytes: int, n_adds: int, n_sums: int) -> int:
     return max(int(n_steps * max(_CACHED_BYTES / n_bytes, _ADDS_PER_FLUSHED_SUM * n_sums / n_adds)), 1)
 
 
+def sets_for(steps: Array, sets: Array) -> Array | None:
+    """None if no step tests a set, so that the code for that need not be compiled."""
+    return sets if (steps[:, WIDTH] == IN_SET).any() else None
+
+
 @helper
-def _test_set(sets: Array, first: int, codes: Array, answers: Array) -> None:
-    last_word = np.int32(0)
-    for lane in range(len(codes)):
-        last_word = max(last_word, np.int32(codes[lane] >> 5))
+def _test_set(sets: Array, first: int, codes: Array, column: int, answers: int) -> None:
+    last_word, lanes = 0, codes.shape[1]
+    for lane in range(lanes):
+        word = item(codes, column + lane) >> 5
+        last_word = word if word > last_word else last_word
     if last_word > _SCANNED_WORDS:
-        for lane in range(len(codes)):
-            answers[lane] = goes_left(codes[lane], first, IN_SET, sets)
+        for lane in range(lanes):
+            put(codes, answers + lane, goes_left(item(codes, column + lane), first, IN_SET, sets))
         return
-    for lane in range(0, len(codes), 32):
-        code = converted(load(codes, lane, 32), np.int32)
-        word = filled(code, item(sets, first))
+    for lane in range(0, lanes, 32):
+        code = converted(load(codes, column + lane, 32), np.int32)
+        words = filled(code, item(sets, first))
         for w in range(1, last_word + 1):
-            word = where(in_range(code, 32 * w, 32), item(sets, first + w), word)
-        store(answers, lane, converted(word >> (code & 31) & 1, answers.dtype))
+            words = where(in_range(code, 32 * w, 32), item(sets, first + w), words)
+        store(codes, answers + lane, converted(words >> (code & 31) & 1, codes.dtype))
 
 
 @helper
-def range_test(steps: Array, s: int, sets: Array, codes: Array) -> tuple[int, int, int]:
+def range_test(steps: Array, s: int, sets: Array | None, codes: Array) -> tuple[int, int, int]:
     """A step's test as (position in `codes`, low, width). A set's answers go to the scratch column."""
-    column, low, width = np.int64(steps[s, COLUMN]), steps[s, LOW], steps[s, WIDTH]
-    if width == IN_SET:
-        _test_set(sets, low, codes[np.uint64(column)], codes[-1])
-        column, low, width = np.int64(len(codes) - 1), np.int32(1), np.int32(1)
-    return column * codes.shape[1], low, width  # type: ignore[return-value]
+    at = s * steps.shape[1]
+    column, low, width = (
+        item(steps, at + COLUMN) * codes.shape[1],
+        item(steps, at + LOW),
+        item(steps, at + WIDTH),
+    )
+    if sets is not None and width == IN_SET:
+        _test_set(sets, low, codes, column, codes.size - codes.shape[1])
+        return codes.size - codes.shape[1], np.int32(1), np.int32(1)  # type: ignore[return-value]
+    return column, low, width
 
 
 @helper
@@ -59,18 +70,23 @@ def flush(recent: Array, sums: Array, first: int, count: int) -> None:
         store(recent, at, filled(added, 0))
 
 
-@kernel
 def read_out(sums: Array, readout: Readout, adds: bool, out: Array) -> None:
     """Writes the lines of the result, or with `adds` adds to them."""
-    lanes, line = sums.shape[2], np.empty(16)
-    for block in range(len(sums)):
-        for lane in range(0, min(lanes, len(out) - block * lanes), 16):
-            rows = out[block * lanes + lane : min(block * lanes + lane + 16, (block + 1) * lanes)]
-            for entry in range(out.shape[1]):
-                total = filled(load(line, 0, 16), 0)
-                for i in range(readout.start[entry], readout.start[entry + 1]):
-                    at = readout.source[i] * lanes + lane
-                    total = total + load(sums[block], at, 16) * readout.weight[i]
-                store(line, 0, total)
-                for row in range(len(rows)):
-                    rows[row, entry] = rows[row, entry] + line[row] if adds else line[row]
+    _read_out(sums, *readout, adds, np.zeros(16), out)
+
+
+@kernel
+def _read_out(
+    sums: Array, start: Array, source: Array, weight: Array, adds: bool, line: Array, out: Array
+) -> None:
+    lanes, width = sums.shape[2], out.shape[1]
+    for first in range(0, len(out), 16):
+        own, rows = first // lanes * sums.shape[1] * lanes + first % lanes, len(out) - first
+        for entry in range(width):
+            total = filled(load(line, 0, 16), 0)
+            for i in range(item(start, entry), item(start, entry + 1)):
+                total = total + load(sums, own + item(source, i) * lanes, 16) * item(weight, i)
+            store(line, 0, total)
+            for row in range(16 if rows > 16 else rows):
+                at = (first + row) * width + entry
+                put(out, at, item(out, at) + item(line, row) if adds else item(line, row))

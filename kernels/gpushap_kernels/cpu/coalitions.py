@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import aligned_zeros, filled, in_range, item, load, pack, store, unpack, where
-from gpushap_kernels.cpu.routing import encode_blocks, goes_left
+from gpushap_kernels.cpu.routing import encode, encode_blocks, goes_left
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.jit import helper, kernel
 from gpushap_kernels.plans.coalitions import CHILD, EXP, IDENTITY, LOGISTIC, LinkedForest, byte_weights
@@ -53,7 +53,7 @@ def worth(
     out = np.zeros((len(rows), count, len(forest.intercept)))
     if not out.size:
         return out
-    codes = encode_blocks(columns, rows, 1)[:, :, 0]
+    codes = np.ascontiguousarray(encode(columns, rows).T)
     donors = Donors(encode_blocks(columns, background, 64), np.array(weights), byte_weights(weights))
     player = np.array(player_of_feature[columns.feature], np.int64)
     tiles = row_slices(count, -(-count // -(-count // _TILE)))

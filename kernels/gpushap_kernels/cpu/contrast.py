@@ -7,7 +7,7 @@ import numpy as np
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import item
 from gpushap_kernels.cpu.routing import goes_left
-from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.jit import allocating_kernel, helper
 from gpushap_kernels.plans.contrast import FIELDS, LEFT, PLAYER, ContrastPlan
 from gpushap_kernels.plans.game import OUTPUT, ROOT, VALUE_COLUMN, Sums, pair_slot
 from gpushap_kernels.plans.routing import COLUMN, LOW, WIDTH
@@ -114,7 +114,7 @@ def _walk(
         node, absent = np.int64(forks.other[place]), absent + 1
 
 
-@kernel
+@allocating_kernel
 def _run(
     plan: ContrastPlan, kept: Sums, sets: Array, codes: Array, mixing: Array, forks: _Forks, sums: Array
 ) -> None:

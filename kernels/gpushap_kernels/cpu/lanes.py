@@ -59,7 +59,7 @@ def broadcast(builder: Any, scalar: Any, width: int) -> Any:
 
 def address(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
     """Of the element that an intrinsic's first two arguments, an array and a position, name."""
-    data = context.make_array(kinds[0])(context, builder, arguments[0]).data
+    data = context.data_model_manager[kinds[0]].get(builder, arguments[0], "data")
     return builder.gep(data, [context.cast(builder, arguments[1], kinds[1], types.intp)])
 
 

@@ -28,7 +28,7 @@ def add_run(
     places[3 t + 2] are brought into the cache. The rows are rounded up to a multiple of 8 or 16.
     """
     squares = (
-        2 if REGISTER_BYTES * 8 >= 2 * _SIDE * entries.dtype.bitwidth else 1
+        2 if 2 * _SIDE * entries.dtype.bitwidth <= REGISTER_BYTES * 8 else 1
     )  # side by side in a register
     entry_kind, kind = Vector(entries.dtype, _SIDE).llvm, Vector(entries.dtype, _SIDE * squares).llvm
 

@@ -7,7 +7,7 @@ the order (row, coalition, background row), and a tile is any run of them.
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.jit import kernel
+from gpushap_kernels.jit import allocating_kernel, kernel
 
 
 def mix(rows: Array, coalitions: Array, player_of_column: Array, background: Array, tile: slice) -> Array:
@@ -32,7 +32,7 @@ def _fixed(array: Array) -> Array:
     return view
 
 
-@kernel
+@allocating_kernel
 def _mix(
     rows: Array, coalitions: Array, player_of_column: Array, background: Array, first: int, samples: Array
 ) -> None:

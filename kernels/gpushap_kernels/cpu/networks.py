@@ -11,7 +11,7 @@ import numpy as np
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import HAS_AVX512, aligned_zeros, filled, item, load, store
-from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.jit import allocating_kernel, helper
 
 _LANES = 32 if HAS_AVX512 else 16  # with four units at a time, the sums then stay in registers
 _ACTIVATIONS = ("identity", "relu", "tanh", "logistic")
@@ -117,7 +117,7 @@ def _later_layers(layers: Layers, signal: Array, spare: Array, out: Array) -> No
             out[lane, k] = item(signal, k * _LANES + lane)
 
 
-@kernel
+@allocating_kernel
 def _mixed_outputs(
     layers: Layers, rows: Array, masks: Array, donors: Array, row_terms: Array, scratch: Array, out: Array
 ) -> None:

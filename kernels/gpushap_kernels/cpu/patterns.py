@@ -8,10 +8,11 @@ indices of 16 consecutive rows to where a permute reads them.
 import numpy as np
 
 from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.blocks import sets_for
 from gpushap_kernels.cpu.lanes import aligned_zeros, converted, filled, item, load, put, store
 from gpushap_kernels.cpu.permutes import look_up, place_of
 from gpushap_kernels.cpu.tracing import LANES, trace
-from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.patterns import END, SUM, WIDE, Rounds
 from gpushap_kernels.plans.routing import Columns
 from gpushap_kernels.plans.tables import TablePlan
@@ -32,7 +33,7 @@ def run_patterns(
         order,
         plan.entries,
         plan.by_row,
-        sets,
+        sets_for(plan.steps, sets),
         interleaved,
         n_rows,
         place_of(np.arange(_FEW_ROWS), dtype.itemsize),
@@ -45,6 +46,7 @@ def run_patterns(
 
 @kernel
 def _interleave(codes: Array, per_word: int, words: Array) -> None:
+    compact()
     for at in range(0, len(words), 16):
         word = load(codes, at * per_word, 16)
         for k in range(1, per_word):
@@ -56,6 +58,7 @@ def _interleave(codes: Array, per_word: int, words: Array) -> None:
 def _add_round(
     entries: Array, own: Array, rounds: Array, at: int, lines: Array, sums: Array, to: int
 ) -> None:
+    compact()
     total = filled(load(entries, 0, _PASS), 0)
     for t in range(item(rounds, at), item(rounds, at + 1)):  # `look_up` needs the width as a literal
         total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 4, _PASS)
@@ -79,7 +82,7 @@ def _run(
     order: Rounds,
     entries: Array,
     by_row: bool,
-    sets: Array,
+    sets: Array | None,
     codes: Array,
     n_rows: int,
     places: Array,
@@ -88,6 +91,7 @@ def _run(
     zero: Array,
     sums: Array,
 ) -> None:
+    compact()
     stretches, rounds, own = order
     for stretch in range(0, stretches.size - 2, 2):
         first = item(stretches, stretch)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.blocks import flush
+from gpushap_kernels.cpu.blocks import flush, sets_for
 from gpushap_kernels.cpu.lanes import aligned_zeros, converted, item, put, store
 from gpushap_kernels.cpu.lookup import add_run
 from gpushap_kernels.cpu.tracing import LANES, index_dtype, trace
-from gpushap_kernels.jit import kernel
+from gpushap_kernels.jit import compact, kernel
 from gpushap_kernels.plans.clusters import PIECE
 from gpushap_kernels.plans.routing import Columns
 from gpushap_kernels.plans.runs import WINDOW, Runs
@@ -34,7 +34,7 @@ def run_tables(
         plan.start,
         plan.entries,
         plan.by_row,
-        sets,
+        sets_for(plan.steps, sets),
         narrow,
         n_rows,
         aligned_zeros((len(codes), plan.slots * LANES), narrow.dtype),
@@ -54,7 +54,7 @@ def _run(
     start: Array,
     entries: Array,
     by_row: bool,
-    sets: Array,
+    sets: Array | None,
     codes: Array,
     n_rows: int,
     stacks: Array,
@@ -64,6 +64,7 @@ def _run(
     recent: Array,
     sums: Array,
 ) -> None:
+    compact()
     for window in range(len(runs.window_start) - 1):
         for block in range(len(codes)):
             rows = n_rows - block * LANES if block == len(codes) - 1 else LANES

@@ -13,11 +13,13 @@ from gpushap_kernels.cpu.lanes import (
     in_range,
     item,
     load,
+    put,
     store,
     where,
 )
-from gpushap_kernels.jit import helper
-from gpushap_kernels.plans.routing import Columns
+from gpushap_kernels.cpu.routing import goes_left
+from gpushap_kernels.jit import compact, helper
+from gpushap_kernels.plans.routing import COLUMN, LOW, WIDTH, Columns
 from gpushap_kernels.plans.tables import DEPTH, FIRST_STEP, IF_LEFT, IF_RIGHT, OWN_STEP, SOURCE, TablePlan
 
 LANES = 4 * REGISTER_BYTES  # indices of two bytes then fill eight registers
@@ -38,8 +40,9 @@ def as_blocks(codes: Array, dtype: np.dtype[Any]) -> Array:
 
 
 @helper
-def trace(steps: Array, clusters: Array, cluster: int, sets: Array, codes: Array, stack: Array) -> Any:
+def trace(steps: Array, clusters: Array, cluster: int, sets: Array | None, codes: Array, stack: Array) -> Any:
     """The vector of indices. The clusters of a part must come in order, with the same stack."""
+    compact()
     at, fields = cluster * clusters.shape[1], steps.shape[1]
     for s in range(item(clusters, at + FIRST_STEP), item(clusters, at + OWN_STEP)):
         column, low, width = range_test(steps, s, sets, codes)
@@ -58,3 +61,22 @@ def trace(steps: Array, clusters: Array, cluster: int, sets: Array, codes: Array
         left = in_range(load(codes, column, LANES), low, width)
         indices = where(left, indices, indices + item(steps, s * fields + IF_RIGHT))
     return indices
+
+
+@helper
+def trace_row(
+    steps: Array, clusters: Array, cluster: int, sets: Array, codes: Array, stacks: Array, row: int
+) -> int:
+    """The same for one row, in far less code. `codes` and `stacks` have a line for each row."""
+    compact()
+    at, stack, index = cluster * clusters.shape[1], row * stacks.shape[1], 0
+    for s in range(item(clusters, at + FIRST_STEP), item(clusters, at + clusters.shape[1] + FIRST_STEP)):
+        step = s * steps.shape[1]
+        code = item(codes, row * codes.shape[1] + item(steps, step + COLUMN))
+        left = goes_left(code, item(steps, step + LOW), item(steps, step + WIDTH), sets)
+        amount, source = item(steps, step + IF_RIGHT - left), stack + item(steps, step + SOURCE)
+        if s < item(clusters, at + OWN_STEP):
+            put(stacks, source + 1, item(stacks, source) | amount)
+        else:
+            index += amount
+    return index + item(stacks, stack + item(clusters, at + DEPTH))

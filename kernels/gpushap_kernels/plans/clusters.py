@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.jit import kernel
+from gpushap_kernels.cpu.lanes import item, put
+from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.game import Game, Sums, pair_slot
 from gpushap_kernels.plans.paths import Paths
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH
@@ -48,14 +49,35 @@ def cut_clusters(game: Game, sums: Sums, most_bits: int, batch: float, permuted_
     events = np.flatnonzero(paths.tour >= 0)
     entered[paths.tour[events]] = events
     chain = (tests[:, LOW].astype(np.int64) << 32 | tests[:, COLUMN]) * 2 + (tests[:, WIDTH] == IN_SET)
-    splits = np.stack([entered, chain, tests[:, WIDTH]], axis=1)
+    tree = (
+        paths.tour,
+        paths.left,
+        paths.parent,
+        paths.player,
+        paths.distinct,
+        entered,
+        chain,
+        tests[:, WIDTH].copy(),
+    )
     digits = np.zeros((len(tests), 3), np.int32)
 
     def measure(roots: Array, slot_start: Array, slots: Array, records: bool) -> Array:
         found, scratch = np.zeros((len(roots), 3), np.int64), np.empty((2, len(tests)), np.int64)
         most = np.clip(8 << paths.distinct[roots].astype(np.int64), _LARGEST_JOIN, 1 << most_bits)
         seen = np.full(sums.n_slots, -1)
-        _measure(roots, most, paths, splits, sums, *scratch, seen, records, slot_start, slots, digits, found)
+        _measure(
+            roots,
+            most,
+            *tree,
+            sums if len(sums.partner) else None,
+            *scratch,
+            seen,
+            records,
+            slot_start,
+            slots,
+            digits,
+            found,
+        )
         return found.T
 
     is_leaf = paths.left < 0
@@ -99,69 +121,70 @@ def _cheapest(paths: Paths, cost: Array) -> Array:
 
 @kernel
 def _measure(
-    roots: Array,
-    most: Array,
-    paths: Paths,
-    splits: Array,
-    sums: Sums,
-    members: Array,
-    tests: Array,
-    seen: Array,
-    records: bool,
-    slot_start: Array,
-    slots: Array,
-    digits: Array,
-    found: Array,
-) -> None:
+    roots: Array, most: Array, tour: Array, left: Array, parent: Array, player: Array, distinct: Array,
+    entered: Array, chain: Array, threshold: Array, pairs: Sums | None, members: Array, tests: Array, seen: Array,
+    records: bool, slot_start: Array, slots: Array, digits: Array, found: Array,
+) -> None:  # fmt: skip
     """Finds each subtree's size, slots and leaves, unless its size exceeds `most`.
 
-    `splits` has each node's place in the tour, chain and threshold. `members` gets the subtree's splits and
-    then those above it, and `tests` gets those of its splits that repeat no other.
+    `members` gets the subtree's splits and then those above it, and `tests` its splits that repeat no other.
     """
+    compact()
     for c in range(len(roots)):
-        root = roots[c]
-        size = stride = 1 << paths.distinct[root]
-        event, n_members, n_tests = splits[root, 0], 0, 0
-        while paths.tour[event] != ~root and size <= most[c]:
-            node = paths.tour[event]
-            event += 1
-            if node >= 0 and paths.left[node] >= 0:
-                radix, is_new = 1, True
-                for t in range(n_tests):
-                    if splits[tests[t], 1] == splits[node, 1]:
-                        radix += 1
-                        is_new &= splits[tests[t], 2] != splits[node, 2]
-                members[n_members] = tests[n_tests] = node
+        root, limit = item(roots, c), item(most, c)
+        size = stride = 1 << item(distinct, root)
+        event, n_members, n_tests, n_slots = item(entered, root), 0, 0, 0
+        while item(tour, event) != ~root and size <= limit:
+            node, event = item(tour, event), event + 1
+            if node >= 0 and item(left, node) >= 0:
+                _, radix, _, same = _place_in_chain(node, tests, n_tests, chain, threshold)
+                put(members, n_members, node)
+                put(tests, n_tests, node)
                 n_members += 1
-                if is_new:
+                if same < 0:
                     n_tests, size = n_tests + 1, size // radix * (radix + 1)
-        if size > most[c]:
+        if size > limit:
             continue
-        found[c, _SIZE], found[c, _LEAVES] = size, n_members + 1
+        put(found, 3 * c + _SIZE, size)
+        put(found, 3 * c + _LEAVES, n_members + 1)
 
         for m in range(n_members * records):
-            node, first, radix, rank, is_new = members[m], -1, 1, 1, False
-            for t in range(n_tests):
-                if splits[tests[t], 1] == splits[node, 1]:
-                    first = tests[t] if first < 0 else first
-                    radix += 1
-                    rank += splits[tests[t], 2] < splits[node, 2]
-                    is_new |= tests[t] == node
-            own = stride if first == node else digits[first, AMOUNT]
+            node = item(members, m)
+            first, radix, rank, same = _place_in_chain(node, tests, n_tests, chain, threshold)
+            own = stride if first == node else item(digits, 3 * first + AMOUNT)
             stride *= radix if first == node else 1
-            digits[node, AMOUNT], digits[node, PERIOD] = own * is_new, own * radix
-            digits[node, LIMIT] = own * rank
+            put(digits, 3 * node + AMOUNT, own * (same == node))
+            put(digits, 3 * node + PERIOD, own * radix)
+            put(digits, 3 * node + LIMIT, own * rank)
 
-        node = paths.parent[root]
+        node = item(parent, root)
         while node >= 0:
-            members[n_members], node = node, paths.parent[node]
-            n_members += 1
+            put(members, n_members, node)
+            node, n_members = item(parent, node), n_members + 1
         for m in range(n_members):
-            node = other = members[m]
+            other = item(members, m)
+            own = slot = item(player, other)
             while other >= 0:
-                player = paths.player[node]
-                slot = player if other == node else pair_slot(sums, player, paths.player[other])
-                if slot >= 0 and seen[slot] != c:
-                    seen[slot], slots[slot_start[c] + found[c, _SLOTS]] = c, slot
-                    found[c, _SLOTS] += 1
-                other = paths.parent[other] if len(sums.partner) else -1
+                if slot >= 0 and item(seen, slot) != c:
+                    put(seen, slot, c)
+                    put(slots, item(slot_start, c) + n_slots, slot)
+                    n_slots += 1
+                if pairs is None:
+                    break
+                other = item(parent, other)
+                slot = pair_slot(pairs, own, item(player, other)) if other >= 0 else -1
+        put(found, 3 * c + _SLOTS, n_slots)
+
+
+@helper
+def _place_in_chain(node: int, tests: Array, count: int, chain: Array, threshold: Array) -> tuple[int, ...]:
+    """Among `tests`: the first of its chain, the chain's cases, the node's rank from 1, and its own test."""
+    compact()
+    first, radix, rank, same = -1, 1, 1, -1
+    for t in range(count):
+        other = item(tests, t)
+        if item(chain, other) == item(chain, node):
+            first, radix = other if first < 0 else first, radix + 1
+            rank += item(threshold, other) < item(threshold, node)
+            same = other if item(threshold, other) == item(threshold, node) else same
+    return first, radix, rank, same

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
+from gpushap_kernels.cpu.lanes import item, put
 from gpushap_kernels.ensemble import Ensemble
-from gpushap_kernels.jit import kernel
+from gpushap_kernels.jit import compact, kernel
 
 
 class Paths(NamedTuple):
@@ -38,7 +39,7 @@ def trace_paths(trees: Ensemble, player: Array) -> Paths:
         left, player.astype(np.int32), parent, depth, previous, bit, distinct, share, z, reach, tour
     )
     parent[:] = previous[:] = -1
-    _trace(paths, trees.tree_start.copy(), np.full(player.max(initial=0) + 1, -1, np.int32))
+    _trace(*paths, np.full(player.max(initial=0) + 1, -1, np.int32))
     return paths
 
 
@@ -63,33 +64,34 @@ def spread(counts: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _trace(paths: Paths, tree_start: Array, latest: Array) -> None:
+def _trace(
+    left: Array, player: Array, parent: Array, depth: Array, previous: Array, bit: Array, distinct: Array,
+    share: Array, z: Array, reach: Array, tour: Array, latest: Array,
+) -> None:  # fmt: skip
     """`latest` holds each player's lowest edge on the current path."""
-    at = 0
-    for tree in range(len(tree_start) - 1):
-        node, entering = tree_start[tree], True
-        while node >= 0:
-            parent = paths.parent[node]
-            paths.tour[at] = node if entering else ~node
-            at += 1
-            if entering and parent >= 0:
-                previous = latest[paths.player[parent]]
-                latest[paths.player[parent]] = node
-                paths.previous[node] = previous
-                paths.depth[node] = paths.depth[parent] + 1
-                paths.bit[node] = paths.distinct[parent] if previous < 0 else paths.bit[previous]
-                paths.distinct[node] = paths.distinct[parent] + (previous < 0)
-                paths.z[node] = paths.share[node] * (1.0 if previous < 0 else paths.z[previous])
-                paths.reach[node] = paths.share[node] * paths.reach[parent]
-            if entering and paths.left[node] >= 0:
-                child = paths.left[node]
-                paths.parent[child] = paths.parent[child + 1] = node
-                node = child
-            elif entering:
-                entering = False
-            elif parent < 0:
-                break
-            else:
-                latest[paths.player[parent]] = paths.previous[node]
-                entering = node == paths.left[parent]
-                node = node + 1 if entering else parent
+    compact()
+    node, entering = 0, True
+    for event in range(len(tour)):
+        above = item(parent, node)
+        put(tour, event, node if entering else ~node)
+        if entering and above >= 0:
+            before = item(latest, item(player, above))
+            put(latest, item(player, above), node)
+            put(previous, node, before)
+            put(depth, node, item(depth, above) + 1)
+            put(bit, node, item(distinct, above) if before < 0 else item(bit, before))
+            put(distinct, node, item(distinct, above) + (before < 0))
+            put(z, node, item(share, node) * (1.0 if before < 0 else item(z, before)))
+            put(reach, node, item(share, node) * item(reach, above))
+        if entering and item(left, node) >= 0:
+            put(parent, item(left, node), node)
+            put(parent, item(left, node) + 1, node)
+            node = item(left, node)
+        elif entering:
+            entering = False
+        elif above < 0:  # the next tree starts after the nodes that have been toured
+            node, entering = (event + 1) // 2, True
+        else:
+            put(latest, item(player, above), item(previous, node))
+            entering = node == item(left, above)
+            node = node + 1 if entering else above

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import in_range, item, load, ones, pack, put
-from gpushap_kernels.jit import kernel
+from gpushap_kernels.jit import compact, kernel
 from gpushap_kernels.plans.clusters import PIECE
 
 WINDOW = 64  # clusters: the runs of a longer one are longer, but its tables and indices leave the cache
@@ -51,6 +51,7 @@ def _pack(
     held: Array,
 ) -> int:
     """A table joins the run to which it adds the fewest sums, of the latest in its window."""
+    compact()
     first = n_runs = 0
     for at in range(len(order)):
         table = item(order, at)

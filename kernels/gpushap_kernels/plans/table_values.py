@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.entries import MOST_POINTS, Source, fill_entries
+from gpushap_kernels.cpu.entries import Source, fill_entries
 from gpushap_kernels.cpu.lanes import aligned_zeros
+from gpushap_kernels.cpu.leaves import MOST_POINTS
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.cpu.tracing import as_blocks, index_dtype
 from gpushap_kernels.plans.clusters import PIECE, Clusters
@@ -63,8 +64,6 @@ class Tables:
         first = np.concatenate([own, np.repeat(own, np.diff(sums.pair_start)), [sums.n_players + 1]])
         second = np.concatenate([nobody * len(own), sums.partner, nobody])
         return Source(
-            self.game.leaves,
-            self.game.columns,
             np.stack([first, second], axis=1).repeat(sums.n_outputs, axis=0),
             as_blocks(codes, index_dtype(self.game.routing.columns, self.layout)),
             np.array(weights),
@@ -73,11 +72,12 @@ class Tables:
 
     def _filled(self, plan: TablePlan, codes: Array, threads: int) -> TablePlan:
         plan = plan._replace(entries=aligned_zeros((plan.start[-1] + _SPARE_ENTRIES, PIECE), self.dtype))
+        by_row = np.array(codes.T, np.int32, order="C")
         source, events = self._source, 2 * self.game.parts[self.chosen][:, [ROOT, END]]
 
         def fill(parts: slice) -> None:
             clusters = slice(plan.part_start[parts.start], plan.part_start[parts.stop])
-            fill_entries(plan, clusters, events[parts].copy(), self.game, self.cut, source, codes)
+            fill_entries(plan, clusters, events[parts].copy(), self.game, self.cut, source, by_row)
 
         tasks = min(4 * threads, len(plan.steps) * (codes.shape[1] or 16) // (8 * _TASK_STEPS) + 1)
         for _ in in_threads(fill, row_slices(len(events), -(-len(events) // tasks)), threads):

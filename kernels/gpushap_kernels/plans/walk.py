@@ -35,7 +35,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.game import (
     END,
     OUTPUT,
@@ -153,6 +153,7 @@ def _write(
     ratios: Array,
 ) -> int:
     """`edge_of_bit` holds each player's lowest edge on the path, and `ratios` each slot's PAIR coefficients."""
+    compact()
     steps, c, shared = plan.steps, plan.coefficients, len(plan.values) > 0
     s = at = 0
     for part in range(len(parts)):
