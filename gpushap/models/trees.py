@@ -151,7 +151,7 @@ def _category_sets(
                 )
             at = position[start[number] + node]
             if at >= 0 and is_split[at]:
-                sets[at] = codes.astype(np.int64)
+                sets[at] = codes
     nodes = sorted(sets)
     is_categorical, counts = np.zeros(len(is_split), bool), np.zeros(len(is_split) + 1, np.int64)
     is_categorical[nodes] = True
@@ -159,7 +159,9 @@ def _category_sets(
     return (
         is_categorical,
         np.cumsum(counts),
-        np.concatenate([np.empty(0, np.int64), *(sets[node] for node in nodes)]),
+        np.concatenate(
+            [np.empty(0, np.int64), *(sets[node] for node in nodes)], dtype=np.int64, casting="unsafe"
+        ),
     )
 
 

@@ -51,7 +51,7 @@ def numbers_of(column: Any, name: str) -> Any:
 def codes_of(column: Any, name: str, categories: Categories, first_row: int = 0) -> Array:
     """The model's code for each label in a column, as float64 with NaN for a missing one."""
     places, distinct = _factorize(column, name)
-    known = {label: code for code, label in enumerate(categories.labels)}
+    known = categories.codes
     if categories.hashes is not None:
         found = [np.nan if key is None else known.get(key, len(known)) for key in categories.hashes(distinct)]
         hashed = np.array([*found, np.nan])[places]
@@ -59,6 +59,8 @@ def codes_of(column: Any, name: str, categories: Categories, first_row: int = 0)
             problem = "the model takes a text or a whole number as this category, and no missing value"
             raise CellError(first_row + int(np.argmax(unusable)), name, problem)
         return hashed
+    if None not in (found := [known.get(value) for value in distinct]):  # spares a pass over all the labels
+        return np.array([*found, np.nan])[places]
     # A file does not say whether 7 is a number or a text, so each stands for the other.
     spelled = {_as_number(label): code for label, code in known.items() if _as_number(label) is not None}
     texts = all(isinstance(label, str) for label in known)

@@ -1,6 +1,7 @@
 """What a model expects of its input."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -20,6 +21,10 @@ class Categories:
     # For a model that keeps only hashes (CatBoost): `labels` holds those, and this gives them for a list of
     # cells, with None for a cell that cannot be a label. Such a feature takes no missing value.
     hashes: Callable[[Sequence[Hashable]], list[int | None]] | None = None
+
+    @functools.cached_property
+    def codes(self) -> dict[Hashable, int]:
+        return {label: code for code, label in enumerate(self.labels)}
 
 
 @dataclass(frozen=True)

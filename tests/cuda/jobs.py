@@ -13,7 +13,7 @@ from gpushap.models.link import Link
 from gpushap.models.trees import Tree
 from gpushap.tables.schema import Schema
 from gpushap_kernels.cuda import contrast, programs, stretches
-from gpushap_kernels.plans.clusters import cut_clusters
+from gpushap_kernels.plans.clusters import Subtrees
 from gpushap_kernels.plans.contrast import plan_contrasts
 from gpushap_kernels.plans.schedule import Deferral, Schedule, Section
 from gpushap_kernels.plans.table_values import Tables
@@ -110,7 +110,8 @@ def forced(route, kept=(True,), on_chip=True, tiny=False):
                 return [Section(functools.partial(lambda x: x, plan), 1.0, keep) for plan in plans]
             if route == "walk":
                 return [Section(lambda: plan_walk(game, sums, chosen, machine.dtype), 1.0, keep)]
-            cut = cut_clusters(game, sums, 16, 100 if tiny else 20_000)
+            subtrees = Subtrees(game, sums, 16)
+            cut = subtrees.describe(subtrees.cheapest_cut(100 if tiny else 20_000))
             tables = Tables(game, sums, cut, chosen, machine.dtype, reference)
             deferral = Deferral(tables, np.inf, 1, 1, False) if route == "entries" else None
             return [Section(lambda: tables.in_full(1), 1.0, keep, deferral)]

@@ -3,7 +3,6 @@ import pytest
 
 from gpushap_kernels.cpu.lanes import HAS_AVX512
 from gpushap_kernels.plans import schedule
-from gpushap_kernels.plans.clusters import cut_clusters
 
 
 @pytest.fixture(params=["tables", "entries", "patterns", "pattern entries", "walks", "mixed"])
@@ -16,9 +15,9 @@ def route(request, monkeypatch):
     if "pattern" in name and not (HAS_AVX512 and request.node.callspec.params.get("device") == "cpu"):
         pytest.skip("pattern tables are for a CPU with AVX-512")
 
-    def tables(game, sums, machine, reference, other_cost):
-        cut = cut_clusters(game, sums, 16, 20_000, machine.permuted_bits * ("pattern" in name))
-        costs = schedule._table_costs(game, sums, cut, machine.dtype, reference)
+    def tables(game, subtrees, machine, reference, other_cost):
+        cut = subtrees.cheapest_cut(20_000, machine.permuted_bits * ("pattern" in name))
+        costs = schedule._table_costs(game, cut, machine.dtype, reference)
         tabled = np.arange(len(game.parts)) % 2 == 0 if name == "mixed" else name != "walks"
         return cut, costs, np.where(tabled & np.isfinite(costs.nbytes), 0.01, 1e30)
 

@@ -24,14 +24,9 @@ def stretch_steps(n_steps: int, n_bytes: int, n_adds: int, n_sums: int) -> int:
     return max(int(n_steps * max(_CACHED_BYTES / n_bytes, _ADDS_PER_FLUSHED_SUM * n_sums / n_adds)), 1)
 
 
-def sets_for(steps: Array, sets: Array) -> Array | None:
-    """None if no step tests a set, so that the code for that need not be compiled."""
-    return sets if (steps[:, WIDTH] == IN_SET).any() else None
-
-
 @helper
-def _test_set(sets: Array, first: int, codes: Array, column: int, answers: int) -> None:
-    last_word, lanes = 0, codes.shape[1]
+def _test_set(sets: Array, first: int, codes: Array, column: int, answers: int, rows: int) -> None:
+    last_word, lanes = 0, (rows + 63) // 64 * 64 if codes.shape[1] > 64 else codes.shape[1]
     for lane in range(lanes):
         word = item(codes, column + lane) >> 5
         last_word = word if word > last_word else last_word
@@ -48,8 +43,12 @@ def _test_set(sets: Array, first: int, codes: Array, column: int, answers: int) 
 
 
 @helper
-def range_test(steps: Array, s: int, sets: Array | None, codes: Array) -> tuple[int, int, int]:
-    """A step's test as (position in `codes`, low, width). A set's answers go to the scratch column."""
+def range_test(steps: Array, s: int, sets: Array | None, codes: Array, rows: int) -> tuple[int, int, int]:
+    """A step's test as (position in `codes`, low, width). A set's answers go to the scratch column.
+
+    Those of the lanes past `rows` may be left over from another test.
+    `sets` may be None if no step tests a set, which spares compiling that.
+    """
     at = s * steps.shape[1]
     column, low, width = (
         item(steps, at + COLUMN) * codes.shape[1],
@@ -57,7 +56,7 @@ def range_test(steps: Array, s: int, sets: Array | None, codes: Array) -> tuple[
         item(steps, at + WIDTH),
     )
     if sets is not None and width == IN_SET:
-        _test_set(sets, low, codes, column, codes.size - codes.shape[1])
+        _test_set(sets, low, codes, column, codes.size - codes.shape[1], rows)
         return codes.size - codes.shape[1], np.int32(1), np.int32(1)  # type: ignore[return-value]
     return column, low, width
 

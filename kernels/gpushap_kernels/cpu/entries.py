@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.blocks import sets_for
-from gpushap_kernels.cpu.lanes import converted, filled, item, load, put, store
+from gpushap_kernels.cpu.lanes import converted, filled, in_range, item, load, ones, pack, put, store
 from gpushap_kernels.cpu.leaves import OFF_PATH, Z_OF_BIT, Z_SIZE, contrast, integrate
 from gpushap_kernels.cpu.tracing import LANES, trace, trace_row
 from gpushap_kernels.jit import compact, helper, kernel
-from gpushap_kernels.plans.clusters import LIMIT, PERIOD, PIECE, Clusters
+from gpushap_kernels.plans.clusters import LIMIT, PERIOD, PIECE
 from gpushap_kernels.plans.game import Game
-from gpushap_kernels.plans.tables import FIRST_TABLE, NODE, TablePlan
+from gpushap_kernels.plans.patterns import Rounds
+from gpushap_kernels.plans.tables import FIRST_TABLE, LEAVES, NODE, SIZE, TablePlan
 
+_COUNTERS = 8  # for each index, so that rows in a run of one index do not wait for one another
+_SCANNED = 32  # keys at a time
 _PLAYERS = 2 * PIECE  # where each player's bit is in `bits`; its z is at Z_SIZE
 
 
@@ -45,23 +47,23 @@ class _Tally(NamedTuple):
 
 
 def fill_entries(
-    plan: TablePlan, clusters: slice, events: Array, game: Game, cut: Clusters, source: Source, codes: Array
+    plan: TablePlan, clusters: slice, events: Array, game: Game, source: Source, codes: Array
 ) -> None:
     """For the clusters of some parts, whose `events` are spans of the tour.
 
     `codes` has the shape (rows, columns), and no rows stand for every index.
     """
-    roots, weights, paths = plan.clusters[clusters, NODE], source.weights, game.paths
-    size, n_players = int(cut.size[roots].max()), source.players[-1, 0] + 1
+    own, weights, paths = plan.clusters[clusters], source.weights, game.paths
+    size, n_players = int(own[:, SIZE].max()), source.players[-1, 0] + 1
     cases, others, tally, sets = len(codes) or size, min(len(weights), size) + 1, None, None
     if len(weights):
-        blocks, sets = source.background, sets_for(plan.steps, game.routing.sets)
+        blocks, sets = source.background, game.routing.sets if plan.has_sets else None
         tally = _Tally(
             blocks if sets is None else blocks.copy(),  # a test on a set writes to the codes
             weights,
             np.zeros((len(blocks), plan.slots * LANES), blocks.dtype),
             np.empty(len(blocks) * LANES, np.int32),
-            np.zeros(len(weights) // 4 * (weights.min() == weights.max()), np.int32),
+            np.zeros(len(weights) * (weights.min() == weights.max()), np.int32),
             np.zeros(size),
             np.empty(others),
             np.empty(others, np.int32),
@@ -70,13 +72,13 @@ def fill_entries(
     bits = np.full(_PLAYERS + n_players, OFF_PATH)
     bits[-2] = 0
     _fill(
-        events, clusters.start, plan.steps, plan.clusters, plan.targets, plan.start, cut.permuted_bits > 0, plan.entries,
+        events, clusters.start, plan.steps, plan.clusters, plan.targets, plan.start, isinstance(plan.order, Rounds), plan.entries,
         paths.tour, paths.parent, paths.left, paths.player, paths.previous, paths.bit, paths.distinct, paths.z,
-        cut.size, cut.digits, game.leaves, game.columns, source.players, source.coefficients,
+        plan.digits, game.leaves, game.columns, source.players, source.coefficients,
         game.routing.sets, codes, np.zeros((len(codes), plan.slots), np.int32), tally, sets,
-        np.empty((min(cut.leaves[roots].max(), game.deepest + 1) + 1, cases + others), np.int32),
+        np.empty((min(own[:, LEAVES].max(), game.deepest + 1) + 1, cases + others + _SCANNED), np.int32),
         bits, np.ones(Z_SIZE + n_players), np.empty(cases * PIECE),
-        np.zeros(cases * PIECE * game.columns * cut.tables[roots].max()),
+        np.zeros(cases * PIECE * int(np.diff(plan.clusters[clusters.start : clusters.stop + 1, FIRST_TABLE]).max())),
     )  # fmt: skip
 
 
@@ -87,9 +89,12 @@ def _tally(
     """Lists the distinct keys that have no `shunned` bit, with their weights. `shares` is left at 0."""
     compact()
     found = np.int64(0)
-    for i in range(count):
-        key = item(keys, i)
-        if key & shunned == 0:
+    for first in range(0, count, _SCANNED):
+        kept = np.int64(pack(in_range(load(keys, first, _SCANNED) & shunned, 0, 1)))
+        kept &= (1 << (count - first if count - first < _SCANNED else _SCANNED)) - 1
+        while kept:
+            i, kept = first + ones(~kept & kept - 1), kept & kept - 1
+            key = item(keys, i)
             put(distinct, found, key)
             found += item(shares, key) == 0
             put(shares, key, item(shares, key) + item(weights, i))
@@ -112,18 +117,24 @@ def _list_indices(
 ) -> int:
     """Lists a cluster's distinct indices in the background. Those with a `shunned` bit may be left out."""
     for block in range(len(own.blocks)):
-        indices = trace(steps, clusters, cluster, sets, own.blocks[block], own.stacks[block])
+        rows = LANES if block < len(own.blocks) - 1 else len(own.weights) - block * LANES
+        indices = trace(steps, clusters, cluster, sets, own.blocks[block], rows, own.stacks[block])
         store(own.indices, block * LANES, converted(indices, np.int32))
-    if size > len(own.counts):
+    if _COUNTERS * size > len(own.counts):
         return _tally(own.indices, own.weights, len(own.weights), shunned, own.shares, distinct, own.by_index)
-    for row in range(len(own.weights)):  # integers are added several times sooner
-        put(own.counts, item(own.indices, row), item(own.counts, item(own.indices, row)) + 1)
+    counts, traced = own.counts, own.indices
+    for row in range(len(own.weights)):
+        at = item(traced, row) * _COUNTERS + (row & _COUNTERS - 1)
+        put(counts, at, item(counts, at) + 1)
     found = 0
     for index in range(size):
+        count = 0
+        for at in range(index * _COUNTERS, (index + 1) * _COUNTERS):
+            count += item(counts, at)
+            put(counts, at, 0)
         put(distinct, found, index)
-        put(own.by_index, found, item(own.counts, index) * item(own.weights, 0))
-        found += item(own.counts, index) > 0
-        put(own.counts, index, 0)
+        put(own.by_index, found, count * item(own.weights, 0))
+        found += count > 0
     return found
 
 
@@ -131,7 +142,7 @@ def _list_indices(
 def _fill(
     events: Array, cluster: int, steps: Array, clusters: Array, targets: Array, start: Array, by_sum: bool, entries: Array,
     tour: Array, parent: Array, left: Array, player_of: Array, previous: Array, bit_of: Array, distinct: Array, z_of: Array,
-    sizes: Array, digits: Array, leaves: Array, columns: int, players: Array, coefficients: Array,
+    digits: Array, leaves: Array, columns: int, players: Array, coefficients: Array,
     sets: Array, codes: Array, stacks: Array, tally: _Tally | None, tally_sets: Array | None,
     lines: Array, bits: Array, z: Array, parts: Array, totals: Array,
 ) -> None:  # fmt: skip
@@ -143,9 +154,12 @@ def _fill(
     compact()
     line, n_rows = lines.shape[1], len(codes)
     root = np.int64(-1)
-    n_cases = n_listed = first_table = tables = own = n_others = np.int64(0)
+    n_cases = n_listed = first_table = tables = own = n_others = skipped = np.int64(0)
     for part in range(0, events.size, 2):
         for event in range(item(events, part), item(events, part + 1)):
+            if skipped:
+                skipped -= 1
+                continue
             is_entry = item(tour, event) >= 0
             node = item(tour, event) if is_entry else ~item(tour, event)
             split, bit = item(parent, node), item(bit_of, node)
@@ -157,7 +171,7 @@ def _fill(
             if not is_entry:
                 own -= line
                 if node == root:
-                    _write_out(totals, tables, n_cases, by_sum, item(start, first_table) * PIECE, entries)
+                    _write_out(totals, n_cases, start, first_table, tables, by_sum, entries)
                     root, cluster = np.int64(-1), cluster + 1
                 continue
 
@@ -169,11 +183,12 @@ def _fill(
                     index = item(lines, i)
                     fails = (np.int32(index - np.int32((index + 0.5) * inverse) * period) < limit) == is_right
                     put(lines, own + i, item(lines, own - line + i) | fails << bit)
-            elif item(sizes, node):
+            elif node == item(clusters, cluster * clusters.shape[1] + NODE):
+                size = item(clusters, cluster * clusters.shape[1] + SIZE)
                 root, own, above = np.int64(node), line, (1 << item(distinct, node)) - 1
                 first_table = np.int64(item(clusters, cluster * clusters.shape[1] + FIRST_TABLE))
                 tables = item(clusters, (cluster + 1) * clusters.shape[1] + FIRST_TABLE) - first_table
-                n_listed = n_cases = n_rows if n_rows else item(sizes, node)
+                n_listed = n_cases = n_rows if n_rows else size
                 common = above  # a background row that fails one of these players too is of no account
                 for i in range(n_cases):
                     put(
@@ -181,14 +196,17 @@ def _fill(
                     )
                     common &= item(lines, i)
                 if tally is not None:
-                    size = item(sizes, node)
                     n_others = _list_indices(
                         steps, clusters, cluster, size, common, tally_sets, tally, lines[0, n_cases:]
                     )
-                    n_listed = n_cases + n_others if n_others else 0
+                    n_listed = n_cases + n_others
+                    if not n_others:  # the entries stay at 0, so go on to where the tour leaves the cluster
+                        skipped = 4 * (item(clusters, cluster * clusters.shape[1] + LEAVES) - 1)
+                        tables = 0
+                        continue
                 for i in range(n_listed):
                     put(lines, own + i, item(lines, i) & above)
-            if item(left, node) >= 0 or not n_listed:
+            if item(left, node) >= 0:
                 continue
 
             patterns, every = lines[own // line], 1 << item(distinct, node) <= n_cases
@@ -238,15 +256,20 @@ def _fill(
 
 
 @helper
-def _write_out(totals: Array, tables: int, cases: int, by_sum: bool, first: int, entries: Array) -> None:
-    """Leaves the totals at 0."""
+def _write_out(
+    totals: Array, cases: int, start: Array, first: int, tables: int, by_sum: bool, entries: Array
+) -> None:
+    """Leaves the totals at 0. Laid out by sum, a table ends before its spare sums."""
     compact()
-    for table in range(0, tables * cases * PIECE, cases * PIECE):
+    for table in range(tables):
+        own, end = item(start, first + table), item(start, first + table + 1)
         for i in range(cases):
-            at = table + i * PIECE
+            at = (table * cases + i) * PIECE
             if by_sum:
-                for k in range(PIECE):
-                    put(entries, first + table + k * cases + i, item(totals, at + k))
+                k = 0
+                while k < PIECE and own + k * cases + i < end:
+                    put(entries, own + k * cases + i, item(totals, at + k))
+                    k += 1
             else:
-                store(entries, first + at, converted(load(totals, at, PIECE), entries.dtype))
+                store(entries, own + i * PIECE, converted(load(totals, at, PIECE), entries.dtype))
             store(totals, at, filled(load(totals, at, PIECE), 0))

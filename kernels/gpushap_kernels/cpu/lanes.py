@@ -28,11 +28,13 @@ Typed = tuple[Any, Emit]
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.__array_interface__["data"][0] % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return aligned_empty(shape, dtype, np.zeros)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any, allocate: Callable[..., Array] = np.empty) -> Array:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    raw = allocate(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -raw.__array_interface__["data"][0] % 64)
 
 
 class Vector(types.Type):
@@ -171,6 +173,13 @@ def exceeds(_: Any, vector: Any, limit: Any) -> Typed:
         )
 
     return Vector(types.boolean, vector.width)(vector, limit), emit
+
+
+@intrinsic
+def is_nan(_: Any, vector: Any) -> Typed:
+    return Vector(types.boolean, vector.width)(vector), lambda c, builder, s, args: builder.fcmp_unordered(
+        "uno", args[0], args[0]
+    )
 
 
 @intrinsic

@@ -8,37 +8,44 @@ indices of 16 consecutive rows to where a permute reads them.
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.blocks import sets_for
-from gpushap_kernels.cpu.lanes import aligned_zeros, converted, filled, item, load, put, store
-from gpushap_kernels.cpu.permutes import look_up, place_of
-from gpushap_kernels.cpu.tracing import LANES, trace
+from gpushap_kernels.cpu.blocks import range_test
+from gpushap_kernels.cpu.lanes import (
+    aligned_empty,
+    aligned_zeros,
+    converted,
+    filled,
+    in_range,
+    item,
+    load,
+    put,
+    store,
+    where,
+)
+from gpushap_kernels.cpu.permutes import look_up
+from gpushap_kernels.cpu.tracing import LANES
 from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.patterns import END, SUM, WIDE, Rounds
-from gpushap_kernels.plans.routing import Columns
-from gpushap_kernels.plans.tables import TablePlan
+from gpushap_kernels.plans.tables import IF_LEFT, IF_RIGHT, SOURCE, TablePlan
 
-_FEW_ROWS = 8  # these are looked up one by one, with the same result
+_FEW_ROWS = 8  # these are looked up one by one, with the same result; at most 16
 _PASS = 64  # rows whose totals stay in registers together
 
 
-def run_patterns(
-    plan: TablePlan, order: Rounds, columns: Columns, sets: Array, codes: Array, n_rows: int, sums: Array
-) -> None:
-    dtype = np.min_scalar_type(max(columns.largest_code, plan.largest - 1))
-    interleaved, per_word = aligned_zeros(codes.shape, dtype), 4 // dtype.itemsize
+def run_patterns(plan: TablePlan, order: Rounds, sets: Array, codes: Array, n_rows: int, sums: Array) -> None:
+    dtype = np.min_scalar_type(plan.largest)
+    interleaved, per_word = aligned_empty(codes.shape, dtype), 4 // dtype.itemsize
     _interleave(codes, per_word, interleaved.reshape(-1).view(np.int32))
     _run(
         plan.steps,
-        plan.clusters,
         order,
         plan.entries,
         plan.by_row,
-        sets_for(plan.steps, sets),
+        sets if plan.has_sets else None,
         interleaved,
         n_rows,
-        place_of(np.arange(_FEW_ROWS), dtype.itemsize),
+        per_word,
         aligned_zeros((len(codes), plan.slots * LANES), dtype),
-        aligned_zeros((np.diff(order.stretches[:, 0]).max() * LANES * (not plan.by_row),), dtype),
+        aligned_empty((order.n_lines * LANES,), dtype),
         np.zeros(1, plan.entries.dtype),
         sums,
     )
@@ -55,53 +62,83 @@ def _interleave(codes: Array, per_word: int, words: Array) -> None:
 
 
 @helper
+def _trace(
+    steps: Array,
+    first: int,
+    end: int,
+    results: Array,
+    sets: Array | None,
+    codes: Array,
+    rows: int,
+    stack: Array,
+    lines: Array,
+) -> None:
+    """A cluster has at most one step of its own, so here all steps are alike, and no branch is mispredicted."""
+    compact()
+    for at in range(0, len(stack), LANES):
+        store(lines, at, load(stack, at, LANES))
+    for s in range(first, end):
+        column, low, width = range_test(steps, s, sets, codes, rows)
+        left, at = in_range(load(codes, column, LANES), low, width), s * steps.shape[1]
+        above = load(lines, item(steps, at + SOURCE) * LANES, LANES)
+        added = where(left, filled(above, item(steps, at + IF_LEFT)), item(steps, at + IF_RIGHT))
+        store(lines, item(results, s), above | added)
+    for at in range(0, len(stack), LANES):
+        store(stack, at, load(lines, at, LANES))
+
+
+@helper
 def _add_round(
     entries: Array, own: Array, rounds: Array, at: int, lines: Array, sums: Array, to: int
 ) -> None:
-    compact()
     total = filled(load(entries, 0, _PASS), 0)
     for t in range(item(rounds, at), item(rounds, at + 1)):  # `look_up` needs the width as a literal
-        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 4, _PASS)
+        total = total + look_up(entries, item(own, 2 * t), lines, item(own, 2 * t + 1), 4, _PASS)
     for t in range(item(rounds, at + 1), item(rounds, at + 2)):
-        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 5, _PASS)
+        total = total + look_up(entries, item(own, 2 * t), lines, item(own, 2 * t + 1), 5, _PASS)
     for t in range(item(rounds, at + 2), item(rounds, at + 3)):
-        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 6, _PASS)
+        total = total + look_up(entries, item(own, 2 * t), lines, item(own, 2 * t + 1), 6, _PASS)
     for t in range(item(rounds, at + 3), item(rounds, at + 4)):
-        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 7, _PASS)
+        total = total + look_up(entries, item(own, 2 * t), lines, item(own, 2 * t + 1), 7, _PASS)
     for t in range(item(rounds, at + 4), item(rounds, at + WIDE)):
-        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 8, _PASS)
+        total = total + look_up(entries, item(own, 2 * t), lines, item(own, 2 * t + 1), 8, _PASS)
     for t in range(item(rounds, at + WIDE), item(rounds, at + END)):
-        total = total + look_up(entries, item(own, 3 * t), lines, item(own, 3 * t + 1) * LANES, 0, _PASS)
+        total = total + look_up(entries, item(own, 2 * t), lines, item(own, 2 * t + 1), 0, _PASS)
     store(sums, to, load(sums, to, _PASS) + converted(total, np.float64))
 
 
 @kernel
 def _run(
     steps: Array,
-    clusters: Array,
     order: Rounds,
     entries: Array,
     by_row: bool,
     sets: Array | None,
     codes: Array,
     n_rows: int,
-    places: Array,
+    per_word: int,
     stacks: Array,
     lines: Array,
     zero: Array,
     sums: Array,
 ) -> None:
     compact()
-    stretches, rounds, own = order
+    stretches, rounds, own = order.stretches, order.rounds, order.look_ups
     for stretch in range(0, stretches.size - 2, 2):
         first = item(stretches, stretch)
         for block in range(len(codes)):
             rows = n_rows - block * LANES if block == len(codes) - 1 else LANES
-            for cluster in range(first, first if by_row else item(stretches, stretch + 2)):
-                store(
+            if not by_row:
+                _trace(
+                    steps,
+                    first,
+                    item(stretches, stretch + 2),
+                    order.results,
+                    sets,
+                    codes[block],
+                    rows,
+                    stacks[block],
                     lines,
-                    (cluster - first) * LANES,
-                    trace(steps, clusters, cluster, sets, codes[block], stacks[block]),
                 )
             for at in range(8 * item(stretches, stretch + 1), 8 * item(stretches, stretch + 3), 8):
                 to = (block * sums.shape[1] + item(rounds, at + SUM)) * LANES
@@ -113,8 +150,8 @@ def _run(
                     total = item(zero, 0)
                     for t in range(item(rounds, at), item(rounds, at + END)):
                         if by_row:
-                            total += item(entries, item(own, 3 * t + 2) * n_rows + block * LANES + row)
+                            total += item(entries, item(order.places, t) * n_rows + block * LANES + row)
                         else:
-                            index = item(lines, item(own, 3 * t + 1) * LANES + item(places, row))
-                            total += item(entries, item(own, 3 * t) + index)
+                            index = item(lines, item(own, 2 * t + 1) + row * per_word)
+                            total += item(entries, item(own, 2 * t) + index)
                     put(sums, to + row, item(sums, to + row) + total)

@@ -3,7 +3,18 @@
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.lanes import aligned_zeros, exceeds, filled, item, load, put, store, where
+from gpushap_kernels.cpu.lanes import (
+    aligned_empty,
+    aligned_zeros,
+    exceeds,
+    filled,
+    is_nan,
+    item,
+    load,
+    put,
+    store,
+    where,
+)
 from gpushap_kernels.ensemble import Ensemble
 from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH, Columns, Routing
@@ -20,7 +31,8 @@ def encode(columns: Columns, matrix: Array) -> Array:
 
 def encode_blocks(columns: Columns, matrix: Array, lanes: int) -> Array:
     """The same in the layout of `cpu.blocks`, for lanes that are a multiple of 16."""
-    codes = aligned_zeros((max(-(-len(matrix) // lanes), 1), len(columns.feature) + 1, lanes), np.int32)
+    codes = aligned_empty((max(-(-len(matrix) // lanes), 1), len(columns.feature) + 1, lanes), np.int32)
+    codes[-1] = codes[:, -1] = 0
     if matrix.size:
         if min(matrix.strides) < 0 or not matrix.flags.aligned:
             matrix = matrix.copy()
@@ -29,7 +41,7 @@ def encode_blocks(columns: Columns, matrix: Array, lanes: int) -> Array:
         size = (len(matrix) - 1) * down + (matrix.shape[1] - 1) * across + 1
         memory = np.lib.stride_tricks.as_strided(matrix, (size,), (matrix.itemsize,), writeable=False)
         cuts = columns.narrow_cuts if matrix.dtype == np.float32 else columns.cuts
-        scratch = np.zeros(_SEARCH_ROWS, matrix.dtype), np.zeros(_SEARCH_ROWS, np.int32)
+        scratch = aligned_zeros((_SEARCH_ROWS,), matrix.dtype), aligned_zeros((_SEARCH_ROWS,), np.int32)
         _search(memory, len(matrix), down, across, *columns[:3], cuts, *scratch, codes)
     return codes
 
@@ -81,9 +93,11 @@ def _search(
     below: Array,
     codes: Array,
 ) -> None:
-    lanes = codes.shape[2]
-    for first in range(0, n_rows, _SEARCH_ROWS):
-        count = _SEARCH_ROWS if n_rows - first > _SEARCH_ROWS else n_rows - first
+    lanes, first = codes.shape[2], 0
+    while first < n_rows:
+        count = _SEARCH_ROWS if lanes - first % lanes > _SEARCH_ROWS else lanes - first % lanes
+        count = count if n_rows - first > count else n_rows - first
+        own = first // lanes * (codes.shape[1] - 1) * lanes + first
         for column in range(len(feature)):
             at = first * down + item(feature, column) * across
             if down == 1:  # said apart, so that LLVM copies and does not gather
@@ -94,20 +108,13 @@ def _search(
                     put(x, row, item(memory, at + row * down))
             _count_cuts_below(x, count, cuts, item(cut_start, column), item(cut_start, column + 1), below)
             low, high = item(blank, 2 * column), item(blank, 2 * column + 1)
-            for row in range(count):
-                value = item(x, row)
-                put(
-                    below,
-                    row,
-                    0 if (value != value) | (low <= value) & (value <= high) else item(below, row) + 1,
-                )
+            if low <= high:
+                for row in range(count):
+                    put(x, row, np.nan if low <= item(x, row) <= high else item(x, row))
             for lane in range(0, count, 16):
-                block = (first + lane) // lanes
-                store(
-                    codes,
-                    (block * (codes.shape[1] - 1) + column) * lanes + first + lane,
-                    load(below, lane, 16),
-                )
+                found = where(is_nan(load(x, lane, 16)), 0, load(below, lane, 16) + 1)
+                store(codes, own + column * lanes + lane, found)
+        first += count
 
 
 @kernel

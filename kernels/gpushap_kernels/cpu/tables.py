@@ -3,26 +3,23 @@
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu.blocks import flush, sets_for
-from gpushap_kernels.cpu.lanes import aligned_zeros, converted, item, put, store
+from gpushap_kernels.cpu.blocks import flush
+from gpushap_kernels.cpu.lanes import aligned_empty, aligned_zeros, converted, item, put, store
 from gpushap_kernels.cpu.lookup import add_run
 from gpushap_kernels.cpu.tracing import LANES, index_dtype, trace
 from gpushap_kernels.jit import compact, kernel
 from gpushap_kernels.plans.clusters import PIECE
-from gpushap_kernels.plans.routing import Columns
 from gpushap_kernels.plans.runs import WINDOW, Runs
 from gpushap_kernels.plans.tables import TablePlan
 
 _MOST_ADDITIONS = 256  # of tables to a sum between two flushes, which bounds the rounding error
 
 
-def run_tables(
-    plan: TablePlan, runs: Runs, columns: Columns, sets: Array, codes: Array, n_rows: int, sums: Array
-) -> None:
+def run_tables(plan: TablePlan, runs: Runs, sets: Array, codes: Array, n_rows: int, sums: Array) -> None:
     """`sums` has a spare line."""
     narrow, offsets = (
-        aligned_zeros(codes.shape, index_dtype(columns, plan)),
-        aligned_zeros((WINDOW, LANES), np.int32),
+        aligned_empty(codes.shape, index_dtype(plan)),
+        aligned_empty((WINDOW, LANES), np.int32),
     )
     narrow[:] = codes
     if plan.by_row:
@@ -34,7 +31,7 @@ def run_tables(
         plan.start,
         plan.entries,
         plan.by_row,
-        sets_for(plan.steps, sets),
+        sets if plan.has_sets else None,
         narrow,
         n_rows,
         aligned_zeros((len(codes), plan.slots * LANES), narrow.dtype),
@@ -71,7 +68,7 @@ def _run(
             for line in range(0 if by_row else WINDOW):
                 if window * WINDOW + line < len(clusters) - 1:
                     indices = trace(
-                        steps, clusters, window * WINDOW + line, sets, codes[block], stacks[block]
+                        steps, clusters, window * WINDOW + line, sets, codes[block], rows, stacks[block]
                     )
                     store(offsets, line * LANES, converted(indices, np.int32) * PIECE)
             for run in range(item(runs.window_start, window), item(runs.window_start, window + 1)):
@@ -79,10 +76,10 @@ def _run(
                 count = item(runs.start, run + 1) - first
                 for t in range(count):
                     later = first + t + count if first + t + count < len(runs.table) else first + t
-                    entry = item(start, item(runs.table, first + t)) + block * LANES * by_row
-                    put(places, PIECE + 3 * t, entry * PIECE)
+                    entry = item(start, item(runs.table, first + t)) + block * LANES * PIECE * by_row
+                    put(places, PIECE + 3 * t, entry)
                     put(places, PIECE + 3 * t + 1, item(runs.cluster, first + t) % WINDOW * LANES)
-                    put(places, PIECE + 3 * t + 2, item(start, item(runs.table, later)) * PIECE)
+                    put(places, PIECE + 3 * t + 2, item(start, item(runs.table, later)))
                 for k in range(PIECE):
                     line = block * sums.shape[1] + item(runs.targets, run * PIECE + k)
                     if item(additions, line) >= _MOST_ADDITIONS:

@@ -19,15 +19,15 @@ from gpushap_kernels.cpu.lanes import (
 )
 from gpushap_kernels.cpu.routing import goes_left
 from gpushap_kernels.jit import compact, helper
-from gpushap_kernels.plans.routing import COLUMN, LOW, WIDTH, Columns
+from gpushap_kernels.plans.routing import COLUMN, LOW, WIDTH
 from gpushap_kernels.plans.tables import DEPTH, FIRST_STEP, IF_LEFT, IF_RIGHT, OWN_STEP, SOURCE, TablePlan
 
 LANES = 4 * REGISTER_BYTES  # indices of two bytes then fill eight registers
 
 
-def index_dtype(columns: Columns, layout: TablePlan) -> np.dtype[Any]:
+def index_dtype(layout: TablePlan) -> np.dtype[Any]:
     """What holds every code and every index. Bytes would gain little, and cost another compilation."""
-    return np.min_scalar_type(max(columns.largest_code, layout.largest - 1, 256))
+    return np.min_scalar_type(max(layout.largest, 256))
 
 
 def as_blocks(codes: Array, dtype: np.dtype[Any]) -> Array:
@@ -40,12 +40,13 @@ def as_blocks(codes: Array, dtype: np.dtype[Any]) -> Array:
 
 
 @helper
-def trace(steps: Array, clusters: Array, cluster: int, sets: Array | None, codes: Array, stack: Array) -> Any:
+def trace(
+    steps: Array, clusters: Array, cluster: int, sets: Array | None, codes: Array, rows: int, stack: Array
+) -> Any:
     """The vector of indices. The clusters of a part must come in order, with the same stack."""
-    compact()
     at, fields = cluster * clusters.shape[1], steps.shape[1]
     for s in range(item(clusters, at + FIRST_STEP), item(clusters, at + OWN_STEP)):
-        column, low, width = range_test(steps, s, sets, codes)
+        column, low, width = range_test(steps, s, sets, codes, rows)
         left, source = (
             in_range(load(codes, column, LANES), low, width),
             item(steps, s * fields + SOURCE) * LANES,
@@ -57,7 +58,7 @@ def trace(steps: Array, clusters: Array, cluster: int, sets: Array | None, codes
         store(stack, source + LANES, above | failure)
     indices = load(stack, item(clusters, at + DEPTH) * LANES, LANES)
     for s in range(item(clusters, at + OWN_STEP), item(clusters, at + clusters.shape[1] + FIRST_STEP)):
-        column, low, width = range_test(steps, s, sets, codes)
+        column, low, width = range_test(steps, s, sets, codes, rows)
         left = in_range(load(codes, column, LANES), low, width)
         indices = where(left, indices, indices + item(steps, s * fields + IF_RIGHT))
     return indices

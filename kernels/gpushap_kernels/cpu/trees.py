@@ -110,9 +110,9 @@ def _add_up(
     if isinstance(plan, TablePlan):
         codes = encode_blocks(columns, matrix, lanes)
         if isinstance(plan.order, Runs):
-            run_tables(plan, plan.order, columns, sets, codes, n_rows, sums)
+            run_tables(plan, plan.order, sets, codes, n_rows, sums)
         else:
-            run_patterns(plan, plan.order, columns, sets, codes, n_rows, sums)
+            run_patterns(plan, plan.order, sets, codes, n_rows, sums)
     elif isinstance(plan, WalkPlan) and len(plan.values):
         by_output = sums.reshape(blocks, -1, schedule.sums.n_outputs, lanes)
         walk.run_shared_walk(

@@ -98,7 +98,7 @@ def _run_steps(
         sibling, target = child + points * LANES, steps[s, SUM] * LANES
         on, total = unpack(item(flags, steps[s, ON]), LANES), zero
         if kind == DOWN:
-            column, low, width = range_test(steps, s, sets, codes)
+            column, low, width = range_test(steps, s, sets, codes, LANES)
             left = in_range(load(codes, column, LANES), low, width)
             slot = np.uint32(steps[s, CHILD])
             flags[slot] = pack(left) & pack(on)
@@ -115,7 +115,7 @@ def _run_steps(
                         store(stack, child + q * LANES, load(stack, child + q * LANES, LANES) * value)
             continue
         if kind == TWIG:
-            column, low, width = range_test(steps, s, sets, codes)
+            column, low, width = range_test(steps, s, sets, codes, LANES)
             left = in_range(load(codes, column, LANES), low, width)
             for q in range(points):
                 above = load(stack, own + q * LANES, LANES)

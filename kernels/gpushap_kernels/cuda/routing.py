@@ -8,7 +8,7 @@ import numpy as np
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 from gpushap_kernels.ensemble import Ensemble
-from gpushap_kernels.plans.routing import Routing
+from gpushap_kernels.plans.routing import Routing, floats_at_most
 
 _THREADS = 128
 _COLUMNS = 8  # as in encode.cu
@@ -70,7 +70,6 @@ class Router:
 
 def _keys_at_most(points: Array, dtype: np.dtype[Any]) -> Array:
     """The key of the largest float of that type that is at most each point. See encode.cu."""
-    with np.errstate(over="ignore", under="ignore"):
-        nearest = points.astype(dtype)
+    nearest = floats_at_most(points, dtype)
     size = np.abs(nearest).view(f"i{dtype.itemsize}")
-    return np.where(nearest < 0, -size, size) - (nearest > points)
+    return np.where(nearest < 0, -size, size)

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpushap_kernels.cuda.programs import Program
 from gpushap_kernels.cuda.stretches import cut_stretches
+from gpushap_kernels.plans.clusters import PIECE
 from gpushap_kernels.plans.game import Sums
-from gpushap_kernels.plans.routing import IN_SET, WIDTH
 from gpushap_kernels.plans.tables import (
     DEPTH,
     FIRST_STEP,
@@ -43,7 +43,7 @@ def pack_tables(plan: TablePlan, sums: Sums, dtype: np.dtype[Any]) -> Program:
     tables = np.full((n_tables, 8), -1, np.int32)
     own = clusters[:-1, FIRST_STEP], clusters[:-1, OWN_STEP], clusters[1:, FIRST_STEP], clusters[:-1, DEPTH]
     tables[clusters[:-1, FIRST_TABLE], :4] = np.column_stack(own)
-    tables[:, 4], tables[:, 5] = plan.start[:-1], np.arange(n_tables)
+    tables[:, 4], tables[:, 5] = plan.start[:-1] // PIECE, np.arange(n_tables)
     tables.view(np.uint8)[:, 24:] = np.where(is_spare, _SPARE, cut.places)
     return Program(
         "tables",
@@ -54,5 +54,5 @@ def pack_tables(plan: TablePlan, sums: Sums, dtype: np.dtype[Any]) -> Program:
         thread_rows=ROWS,
         shared_bytes=cut.most_sums * ROWS * dtype.itemsize,
         overflow_bytes=plan.slots * ROWS * 4,
-        defines={"HAS_SETS": (steps[:, WIDTH] == IN_SET).any(), "ROWS": ROWS},
+        defines={"HAS_SETS": plan.has_sets, "ROWS": ROWS},
     )

@@ -15,7 +15,7 @@ from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import item, put
 from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.game import Game, Sums, pair_slot
-from gpushap_kernels.plans.paths import Paths
+from gpushap_kernels.plans.paths import splits_by_depth
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH
 
 PIECE = 8  # the sums in one entry of a table: a cluster that adds to more has several tables
@@ -30,100 +30,92 @@ _LARGEST_JOIN = 4096  # entries: beyond this a cluster has at most three tests, 
 
 
 class Clusters(NamedTuple):
-    """Arrays over nodes. All but `digits` are 0 except at the roots of clusters."""
+    """All but `permuted_bits` are arrays over the clusters of a cut."""
 
+    root: Array  # ascending
     size: Array  # the entries in each of its tables
-    tables: Array  # for one value column
-    n_slots: Array
+    n_slots: Array  # of `Sums`, that it adds to
     leaves: Array
-    slot_start: Array  # into `slots`
-    slots: Array  # not over nodes: PIECE for each table, which are slots of `Sums`, or -1
-    digits: Array  # (nodes, 3) int32, for the splits within clusters
     permuted_bits: int  # unless 0, the cut is for `plans.patterns`, and look-ups of this width are permutes
 
+    @property
+    def tables(self) -> Array:
+        """For one value column."""
+        return -(-self.n_slots // PIECE)
 
-def cut_clusters(game: Game, sums: Sums, most_bits: int, batch: float, permuted_bits: int = 0) -> Clusters:
-    """The cut that is cheapest for `batch` rows. Paths of over `most_bits` players are left out of it."""
-    paths, tests = game.paths, game.routing.tests
-    entered = np.empty(len(tests), np.int64)
-    events = np.flatnonzero(paths.tour >= 0)
-    entered[paths.tour[events]] = events
-    chain = (tests[:, LOW].astype(np.int64) << 32 | tests[:, COLUMN]) * 2 + (tests[:, WIDTH] == IN_SET)
-    tree = (
-        paths.tour,
-        paths.left,
-        paths.parent,
-        paths.player,
-        paths.distinct,
-        entered,
-        chain,
-        tests[:, WIDTH].copy(),
-    )
-    digits = np.zeros((len(tests), 3), np.int32)
 
-    def measure(roots: Array, slot_start: Array, slots: Array, records: bool) -> Array:
-        found, scratch = np.zeros((len(roots), 3), np.int64), np.empty((2, len(tests)), np.int64)
-        most = np.clip(8 << paths.distinct[roots].astype(np.int64), _LARGEST_JOIN, 1 << most_bits)
-        seen = np.full(sums.n_slots, -1)
-        _measure(
-            roots,
-            most,
-            *tree,
-            sums if len(sums.partner) else None,
-            *scratch,
-            seen,
-            records,
-            slot_start,
-            slots,
-            digits,
-            found,
+class Cut(NamedTuple):
+    clusters: Clusters
+    first_table: Array  # of each cluster, for one value column
+    slots: Array  # (tables, PIECE) int32, padded with -1
+    digits: Array  # (nodes, 3) int32, for the splits within clusters
+
+
+class Subtrees:
+    """Every subtree whose index has at most `most_bits`, and the cuts that can be made of them."""
+
+    def __init__(self, game: Game, sums: Sums, most_bits: int) -> None:
+        paths, tests = game.paths, game.routing.tests
+        self._paths, self._sums, self._most_bits = paths, sums, most_bits
+        entered, events = np.empty(len(tests), np.int64), np.flatnonzero(paths.tour >= 0)
+        entered[paths.tour[events]] = events
+        chain = (tests[:, LOW].astype(np.int64) << 32 | tests[:, COLUMN]) * 2 + (tests[:, WIDTH] == IN_SET)
+        self._splits = entered, chain, tests[:, WIDTH].copy()
+        self._levels = splits_by_depth(paths)
+        nodes = np.arange(len(tests))
+        self._size, self._n_slots, self._leaves = self._measure(
+            nodes, 0 * nodes, np.empty(sums.n_slots, np.int32), np.empty((0, 3), np.int32)
         )
+
+    def cheapest_cut(self, batch: float, permuted_bits: int = 0) -> Clusters:
+        """For that many rows. It leaves out the leaves whose paths have too many players."""
+        size, leaves, left = self._size, self._leaves, self._paths.left
+        is_whole = (size > 0) & (leaves <= 2) if permuted_bits else self._pay_whole(batch)
+        is_root = is_whole.copy()
+        for level in [np.flatnonzero(left >= 0)] if permuted_bits else self._levels:
+            covered = left[level[is_whole[level]]]
+            is_whole[covered] = is_whole[covered + 1] = True
+            is_root[covered] = is_root[covered + 1] = False
+        root = np.flatnonzero(is_root & (self._n_slots > 0))
+        return Clusters(root, size[root], self._n_slots[root], leaves[root], permuted_bits)
+
+    def describe(self, cut: Clusters) -> Cut:
+        padded = PIECE * cut.tables
+        start, slots = np.cumsum(padded) - padded, np.full(padded.sum(), -1, np.int32)
+        digits = np.zeros((len(self._size), 3), np.int32)
+        self._measure(cut.root, start, slots, digits)
+        if len(self._sums.partner) and not cut.permuted_bits:  # with the commonest together, runs are longer
+            commonest = np.append(np.argsort(-np.bincount(slots[slots >= 0]), kind="stable"), -1)
+            rank = np.where(slots < 0, len(commonest) - 1, np.argsort(commonest[:-1])[slots])
+            keys = np.sort(start.repeat(padded) * len(commonest) + rank)
+            slots = commonest[keys % len(commonest)].astype(np.int32)
+        return Cut(cut, start // PIECE, slots.reshape(-1, PIECE), digits)
+
+    def _pay_whole(self, batch: float) -> Array:
+        """Which subtrees cost no more as one cluster than as several."""
+        each = LOOK_UP + self._size * (ENTRY + LEAF_ENTRY * self._leaves) / batch
+        cost, left = np.where(self._size > 0, -(-self._n_slots // PIECE) * each, np.inf), self._paths.left
+        best = cost.copy()
+        for level in reversed(self._levels):
+            best[level] = np.minimum(cost[level], best[left[level]] + best[left[level] + 1])
+        return (self._size > 0) & (cost == best)
+
+    def _measure(self, roots: Array, slot_start: Array, slots: Array, digits: Array) -> Array:
+        paths, sums, found = self._paths, self._sums, np.zeros((len(roots), 3), np.int64)
+        bits = np.minimum(paths.distinct[roots], self._most_bits + 1).astype(np.int64)
+        most = np.where(bits > self._most_bits, 0, np.clip(8 << bits, _LARGEST_JOIN, 1 << self._most_bits))
+        tree = paths.tour, paths.left, paths.parent, paths.player, paths.distinct, *self._splits
+        scratch = *np.empty((2, len(paths.left)), np.int64), np.full(sums.n_slots, -1)
+        pairs = sums if len(sums.partner) else None
+        _measure(roots, most, *tree, pairs, *scratch, slot_start, slots, digits, found)
         return found.T
-
-    is_leaf = paths.left < 0
-    is_small = is_leaf | (is_leaf[paths.left] & is_leaf[paths.left + 1])
-    nodes = np.flatnonzero((paths.distinct <= most_bits) & (is_small | (not permuted_bits)))
-    size, n_slots, leaves = measure(nodes, np.zeros_like(nodes), np.empty(sums.n_slots, np.int32), False)
-    tables, cost = -(-n_slots // PIECE), np.full(len(tests), np.inf)
-    cost[nodes] = np.where(
-        size > 0, tables * (LOOK_UP + size * (ENTRY + LEAF_ENTRY * leaves) / batch), np.inf
-    )
-    is_root = _cheapest(paths, cost)
-    chosen = is_root[nodes] & (tables > 0)
-
-    over_nodes = np.zeros((5, len(tests)), np.int64)
-    roots, padded = nodes[chosen], PIECE * tables[chosen]
-    start, slots = np.cumsum(padded) - padded, np.full(padded.sum(), -1, np.int32)
-    over_nodes[:, roots] = size[chosen], tables[chosen], n_slots[chosen], leaves[chosen], start
-    measure(roots, start, slots, True)
-    if (
-        tables[chosen] > 1
-    ).any() and not permuted_bits:  # with the commonest slots together, more tables fit into one run
-        commonest = np.append(np.argsort(-np.bincount(slots[slots >= 0]), kind="stable"), -1)
-        rank = np.argsort(commonest[:-1])[slots]
-        keys = np.repeat(start, padded) * len(commonest) + np.where(slots < 0, len(commonest) - 1, rank)
-        slots = commonest[np.sort(keys) % len(commonest)].astype(np.int32)
-    return Clusters(*over_nodes, slots, digits, permuted_bits)  # type: ignore[call-arg]
-
-
-def _cheapest(paths: Paths, cost: Array) -> Array:
-    """Which nodes head the cheapest set of subtrees that holds every leaf, given each subtree's cost."""
-    splits = np.flatnonzero(paths.left >= 0)
-    splits = splits[np.argsort(paths.depth[splits], kind="stable")]
-    levels, best = np.split(splits, np.flatnonzero(np.diff(paths.depth[splits])) + 1), cost.copy()
-    for level in reversed(levels):
-        best[level] = np.minimum(cost[level], best[paths.left[level]] + best[paths.left[level] + 1])
-    is_whole, is_inside = np.isfinite(cost) & (cost == best), np.zeros(len(cost), bool)
-    for level in levels:
-        is_inside[paths.left[level]] = is_inside[paths.left[level] + 1] = is_inside[level] | is_whole[level]
-    return is_whole & ~is_inside
 
 
 @kernel
 def _measure(
     roots: Array, most: Array, tour: Array, left: Array, parent: Array, player: Array, distinct: Array,
     entered: Array, chain: Array, threshold: Array, pairs: Sums | None, members: Array, tests: Array, seen: Array,
-    records: bool, slot_start: Array, slots: Array, digits: Array, found: Array,
+    slot_start: Array, slots: Array, digits: Array, found: Array,
 ) -> None:  # fmt: skip
     """Finds each subtree's size, slots and leaves, unless its size exceeds `most`.
 
@@ -132,7 +124,7 @@ def _measure(
     compact()
     for c in range(len(roots)):
         root, limit = item(roots, c), item(most, c)
-        size = stride = 1 << item(distinct, root)
+        size = stride = 1 << item(distinct, root) if limit else 1
         event, n_members, n_tests, n_slots = item(entered, root), 0, 0, 0
         while item(tour, event) != ~root and size <= limit:
             node, event = item(tour, event), event + 1
@@ -148,7 +140,7 @@ def _measure(
         put(found, 3 * c + _SIZE, size)
         put(found, 3 * c + _LEAVES, n_members + 1)
 
-        for m in range(n_members * records):
+        for m in range(n_members if len(digits) else 0):
             node = item(members, m)
             first, radix, rank, same = _place_in_chain(node, tests, n_tests, chain, threshold)
             own = stride if first == node else item(digits, 3 * first + AMOUNT)

@@ -20,6 +20,7 @@ import numpy as np
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.plans.game import Game, by_column, per_part
+from gpushap_kernels.plans.paths import splits_by_depth
 from gpushap_kernels.plans.quadrature import beta_integrals
 from gpushap_kernels.plans.table_values import Reference
 
@@ -64,8 +65,8 @@ def contrast_visits(game: Game) -> Array:
     """For each part, about how many nodes one row and one background row visit, if both are typical."""
     paths = game.paths
     chance = np.ones(len(paths.left))
-    by_depth = np.argsort(paths.depth, kind="stable")
-    for level in np.split(by_depth, np.flatnonzero(np.diff(paths.depth[by_depth])) + 1)[1:]:
+    for splits in splits_by_depth(paths):
+        level = np.append(paths.left[splits], paths.left[splits] + 1)
         z = paths.z[level]
         before = np.where(paths.previous[level] < 0, 1, paths.z[paths.previous[level]])
         # For each player, one of the two rows must pass all of its splits.

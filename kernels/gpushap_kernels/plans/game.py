@@ -56,16 +56,18 @@ def make_game(trees: Ensemble, routing: Routing, player_of_feature: Array, may_i
     paths = trace_paths(trees, player)
 
     roots, width = trees.tree_start[:-1], trees.value.shape[1]
-    means = np.add.reduceat(trees.value * paths.reach[:, None], roots)
-    leaves = np.where(is_split[:, None], 0, trees.value - means[trees.tree_of_node])
-    largest = np.abs(leaves).max(initial=0)
+    leaves = np.repeat(-_tree_means(trees, paths.reach), np.diff(trees.tree_start), axis=0)
+    leaves += trees.value
+    leaves[is_split] = 0
+    largest = max(leaves.max(initial=0), -leaves.min(initial=0))
     scale = float(np.ldexp(1.0, np.frexp(largest)[1]))
     implied = may_imply and width > 1 and np.abs(leaves.sum(axis=1)).max(initial=0) <= 1e-14 * largest
 
     tree = np.flatnonzero(is_split[roots])
     parts = np.stack([roots[tree], trees.tree_start[tree + 1], 0 * tree, trees.tree_output[tree]], axis=1)
     sizes = int(width - implied), int(paths.depth.max(initial=0))
-    return Game(trees, routing, paths, players, parts, *sizes, leaves / scale, scale, bool(implied))
+    leaves /= scale
+    return Game(trees, routing, paths, players, parts, *sizes, leaves, scale, bool(implied))
 
 
 def by_column(game: Game, chosen: Array) -> Array:
@@ -77,11 +79,14 @@ def by_column(game: Game, chosen: Array) -> Array:
 
 def cover_mean(trees: Ensemble) -> Array:
     """(outputs,): the mean of the sum of the trees over the training rows."""
-    reach = trace_paths(trees, trees.feature).reach
-    means = np.add.reduceat(trees.value * reach[:, None], trees.tree_start[:-1])
+    means = _tree_means(trees, trace_paths(trees, trees.feature).reach)
     mean = np.zeros(trees.n_outputs)
     np.add.at(mean, trees.tree_output[:, None] + np.arange(trees.value.shape[1]), means)
     return mean
+
+
+def _tree_means(trees: Ensemble, reach: Array) -> Array:
+    return np.add.reduceat(trees.value * reach[:, None], trees.tree_start[:-1])
 
 
 def make_sums(n_players: int, n_outputs: int, pairs: Array) -> Sums:

@@ -57,6 +57,13 @@ def interacting_players(paths: Paths) -> Array:
     return np.stack(np.divmod(keys, count), axis=1)
 
 
+def splits_by_depth(paths: Paths) -> list[Array]:
+    splits = np.flatnonzero(paths.left >= 0)
+    depth = paths.depth[splits]
+    order = np.argsort(depth.astype(np.min_scalar_type(depth.max(initial=0))), kind="stable")
+    return np.split(splits[order], np.cumsum(np.bincount(depth))[:-1])
+
+
 def spread(counts: Array) -> tuple[Array, Array]:
     """For runs of these lengths, laid end to end: each item's run, and its place in that run."""
     run = np.repeat(np.arange(len(counts)), counts)

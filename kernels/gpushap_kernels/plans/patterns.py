@@ -15,17 +15,19 @@ from gpushap_kernels.plans.clusters import PIECE
 WIDE = 5  # the class of look-ups that are too wide to permute; the others have at most 4 + class bits
 END, SUM = 6, 7  # a round's fields, after the start of each class
 _CACHED_BYTES = 512 << 10
-_LINE_BYTES = 256  # about those of a cluster's indices
+LINE = 256  # the indices of one cluster for a block of rows
 _LOOK_UPS_PER_SUM = 48  # in a stretch, at least: each round ends in a flush to float64
 _LONGEST_ROUND = 256  # bounds the rounding error
 
 
 class Rounds(NamedTuple):
-    stretches: Array  # (stretches + 1, 2): the first cluster and the first round
+    stretches: Array  # (stretches + 1, 2): the first step and the first round
     rounds: Array  # (rounds, 8): places in `look_ups`, and the sum
-    # (look-ups, 3) uint32: where its entries start, its cluster's place in the stretch, and PIECE times its
-    # table's number plus its place in that table
-    look_ups: Array
+    look_ups: Array  # (look-ups, 2) uint32: where its entries and its cluster's indices start
+    places: Array  # of each look-up's sum among the tables' targets
+    # For each step, where its result goes among the lines, which are the stack and then a stretch's clusters.
+    results: Array
+    n_lines: int
 
 
 def permute_cost(size: Array, itemsize: int, most_bits: int) -> Array:
@@ -35,13 +37,21 @@ def permute_cost(size: Array, itemsize: int, most_bits: int) -> Array:
 
 
 def sort_look_ups(
-    targets: Array, cluster: Array, start: Array, n_sums: int, itemsize: int, most_bits: int
+    source: Array,
+    first_step: Array,
+    targets: Array,
+    cluster: Array,
+    size: Array,
+    start: Array,
+    n_sums: int,
+    itemsize: int,
+    most_bits: int,
 ) -> Rounds:
-    """The first three are arrays over tables, and a spare target is `n_sums`."""
-    size, first_table = np.diff(start), np.flatnonzero(np.diff(cluster, prepend=-1))
+    """From each step's source, each cluster's first step, and four arrays over tables. A spare target is `n_sums`."""
+    first_table = np.flatnonzero(np.diff(cluster, prepend=-1))
     count = (targets < n_sums).sum(axis=1)
     before = np.minimum(
-        ((np.cumsum(count * size) - count * size) * itemsize + cluster * _LINE_BYTES) / _CACHED_BYTES,
+        (start[:-1] * itemsize + cluster * LINE) / _CACHED_BYTES,
         (np.cumsum(count) - count) / (_LOOK_UPS_PER_SUM * n_sums),
     )[first_table]
     _, first_cluster, stretch = np.unique(before.astype(np.int64), return_index=True, return_inverse=True)
@@ -53,8 +63,9 @@ def sort_look_ups(
     order = np.argsort(key.astype(np.min_scalar_type(key.max())), kind="stable")
     place, key = place[order], key[order]
     table = place // PIECE
-    line = (cluster - first_cluster[stretch[cluster]])[table]
-    look_ups = np.stack([start[table] * PIECE + place % PIECE * size[table], line, place], axis=1)
+    line, results = np.arange(len(stretch)) - first_cluster[stretch] + source.max() + 2, source + 1
+    results[first_step[1:] - 1] = line
+    look_ups = np.stack([start[table] + place % PIECE * size[table], line[cluster[table]] * LINE], axis=1)
 
     begins = (np.diff(key // 8, prepend=-1) > 0) | (np.arange(len(key)) % _LONGEST_ROUND == 0)
     own_stretch, own_sum = np.divmod(key[begins] // 8, n_sums)
@@ -63,5 +74,12 @@ def sort_look_ups(
     )
     rounds[:, SUM] = own_sum
     first_round = np.searchsorted(own_stretch, np.arange(len(first_cluster) + 1))
-    stretches = np.stack([np.append(first_cluster, len(first_table)), first_round], axis=1)
-    return Rounds(stretches, rounds, look_ups.astype(np.uint32))
+    stretches = np.stack([first_step[np.append(first_cluster, -1)], first_round], axis=1)
+    return Rounds(
+        stretches,
+        rounds,
+        look_ups.astype(np.uint32),
+        place.astype(np.uint32),
+        results * LINE,
+        int(line.max()) + 1,
+    )

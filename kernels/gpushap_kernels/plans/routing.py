@@ -4,7 +4,8 @@ A *column* is a feature with its sorted cut points. A value's *code* is 0 if it 
 one more than the number of cuts below it. Codes are exact in any dtype, as the cuts are the model's own.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpushap_kernels.ensemble import Ensemble
 
 COLUMN, LOW, WIDTH = range(3)  # the fields of a test
 IN_SET = -1  # as WIDTH: LOW is the first word of a bit set, and a row goes left if its code's bit is set
+_LOT = 1 << 18  # listed categories that are worked on together: a model may list many millions
 
 
 class Columns(NamedTuple):
@@ -43,43 +45,81 @@ def plan_routing(trees: Ensemble) -> Routing:
     tests = np.zeros((len(trees.left), 3), np.int32)
     tests[splits, COLUMN] = column
 
-    numeric = splits[~trees.is_categorical[splits]]
-    owner = np.repeat(np.arange(len(trees.left)), np.diff(trees.set_start))  # the node of each listed code
-    bottom, top = _category_bounds(trees)
-    cut_column = tests[np.concatenate([numeric, owner, owner]), COLUMN]
+    numeric, categorical = splits[~trees.is_categorical[splits]], splits[trees.is_categorical[splits]]
+    nodes_of = {
+        int(c): categorical[tests[categorical, COLUMN] == c] for c in np.unique(tests[categorical, COLUMN])
+    }
+    listed = {c: _listed_categories(trees, nodes) for c, nodes in nodes_of.items()}
+    bounds = {c: _category_bounds(trees, own) for c, own in listed.items()}
     cut_start, cuts, rank = _rank(
-        cut_column, np.concatenate([trees.threshold[numeric], bottom, top]), len(kinds)
+        np.concatenate([tests[numeric, COLUMN], *(np.full(own.size, c) for c, own in bounds.items())]),
+        np.concatenate([trees.threshold[numeric], *(own.ravel() for own in bounds.values())]),
+        len(kinds),
     )
-    threshold_rank, bottom_rank, top_rank = np.split(rank, [len(numeric), len(numeric) + len(owner)])
-
     tests[numeric, LOW] = ~trees.missing_left[numeric]
-    tests[numeric, WIDTH] = threshold_rank + 2 - tests[numeric, LOW]
+    tests[numeric, WIDTH] = rank[: len(numeric)] + 2 - tests[numeric, LOW]
 
-    categorical = splits[trees.is_categorical[splits]]
     words = (np.diff(cut_start)[tests[categorical, COLUMN]] + 2 + 31) // 32
     tests[categorical, LOW] = np.cumsum(words) - words
     tests[categorical, WIDTH] = IN_SET
     sets = np.zeros(max(words.sum(), 1), np.uint32)
-    sets[tests[categorical, LOW]] = trees.missing_left[categorical]
-    spans = top_rank - bottom_rank  # more than one code where a numeric split cuts through a category
-    code = np.arange(spans.sum()) + np.repeat(bottom_rank + 2 - (np.cumsum(spans) - spans), spans)
-    word = np.repeat(tests[owner, LOW], spans) + code // 32
-    np.bitwise_or.at(sets, word, (1 << code % 32).astype(np.uint32))
+    for c, nodes in nodes_of.items():
+        for some, bits in _bit_sets(
+            trees, nodes, listed[c], bounds[c], cuts[cut_start[c] : cut_start[c + 1]]
+        ):
+            sets[tests[some, LOW, None] + np.arange(bits.shape[1])] = bits
 
     blank = np.where(kinds[:, None] % 2 == 1, trees.blank, np.nan)
+    columns = Columns((kinds // 2).astype(np.int32), blank, cut_start, cuts, floats_at_most(cuts, np.float32))
+    return Routing(columns, tests, sets)
+
+
+def floats_at_most(points: Array, dtype: Any) -> Array:
+    """The largest float of that type that is at most each point."""
     with np.errstate(over="ignore", under="ignore"):
-        nearest = cuts.astype(np.float32)
-        narrow = np.where(nearest > cuts, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-    return Routing(Columns((kinds // 2).astype(np.int32), blank, cut_start, cuts, narrow), tests, sets)
+        nearest = points.astype(dtype)
+        return np.where(nearest > points, np.nextafter(nearest, -np.inf), nearest)
 
 
-def _category_bounds(trees: Ensemble) -> tuple[Array, Array]:
-    """Each listed category as the interval bottom < value <= top."""
-    codes = trees.set_codes.astype(np.float64)
-    bottom = np.nextafter(codes, -np.inf)
+def _in_lots(trees: Ensemble, nodes: Array, width: int = 0) -> Iterator[tuple[Array, Array, Array]]:
+    """A few of the nodes at a time, with the categories that each lists, and how many those are."""
+    count = trees.set_start[nodes + 1] - trees.set_start[nodes]
+    for lot in np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(np.cumsum(count + width) // _LOT)) + 1):
+        own = count[lot]
+        at = np.arange(own.sum()) + np.repeat(trees.set_start[nodes[lot]] - (np.cumsum(own) - own), own)
+        yield nodes[lot], trees.set_codes[at], own
+
+
+def _listed_categories(trees: Ensemble, nodes: Array) -> Array:
+    found = np.empty(0, np.int64)
+    for _, categories, _ in _in_lots(trees, nodes):
+        found = np.union1d(found, categories[~np.isin(categories, found)])
+    return found
+
+
+def _category_bounds(trees: Ensemble, categories: Array) -> Array:
+    """Each category as the interval bottom < value <= top: the bottoms, and then the tops."""
+    bounds = np.nextafter(categories + np.array([[0.0], [1.0]]), -np.inf)
     if trees.truncates_categories:
-        bottom[codes == 0] = -1
-    return bottom, np.nextafter(codes + 1, -np.inf)
+        bounds[0, categories == 0] = -1
+    return bounds
+
+
+def _bit_sets(
+    trees: Ensemble, nodes: Array, listed: Array, bounds: Array, cuts: Array
+) -> Iterator[tuple[Array, Array]]:
+    """For nodes of one column, a few at a time: the words of their sets, with a bit for each code."""
+    place = np.searchsorted(bounds[1], cuts)  # a category has several codes where a threshold cuts through it
+    place_of_code = np.full((len(cuts) + 2 + 31) // 32 * 32, len(listed))
+    place_of_code[1 : len(cuts) + 1] = np.where(
+        np.append(bounds[0], np.inf)[place] < cuts, place, len(listed)
+    )
+    for some, categories, count in _in_lots(trees, nodes, len(place_of_code) // 8):
+        is_listed = np.zeros((len(some), len(listed) + 1), bool)
+        is_listed[np.arange(len(some)).repeat(count), np.searchsorted(listed, categories)] = True
+        goes_left = is_listed.take(place_of_code, axis=1)
+        goes_left[:, 0] = trees.missing_left[some]
+        yield some, np.packbits(goes_left, axis=1, bitorder="little").view("<u4")
 
 
 def _rank(column: Array, points: Array, n_columns: int) -> tuple[Array, Array, Array]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from gpushap_kernels.arrays import AnyArray, Array
-from gpushap_kernels.plans.clusters import ENTRY, LEAF_ENTRY, LOOK_UP, PIECE, Clusters, cut_clusters
+from gpushap_kernels.plans.clusters import ENTRY, LEAF_ENTRY, LOOK_UP, PIECE, Clusters, Subtrees
 from gpushap_kernels.plans.contrast import ContrastPlan, contrast_visits, plan_contrasts
 from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums, per_part
 from gpushap_kernels.plans.patterns import permute_cost
@@ -114,13 +114,16 @@ def make_schedule(
         other_cost = game.columns * contrast_visits(game) * len(reference.weights) * (25 + 5 * players)
 
     if not rescaled:
-        cut, costs, spread = _cheapest_tables(game, sums, machine, reference, other_cost)
+        subtrees = Subtrees(game, sums, MOST_BITS_WITH_BACKGROUND if has_background else MOST_BITS)
+        clusters, costs, spread = _cheapest_tables(game, subtrees, machine, reference, other_cost)
         by_table = _choose(spread, other_cost)
         if not has_background:  # the walk is never far behind, and is better than building again and again
             by_table &= np.cumsum(np.where(by_table, costs.nbytes, 0)) <= KEPT_BYTES // 2
         others, is_small = np.flatnonzero(~by_table), costs.nbytes[by_table].sum() <= SMALL_BYTES
         by_output = np.argsort(game.parts[:, OUTPUT], kind="stable")  # so that neighbours share their sums
+        cut = subtrees.describe(clusters) if by_table.any() else None
         for group in _groups(by_output[by_table[by_output]], costs.nbytes):
+            assert cut is not None
             own = _TableCosts(*(each[group].sum() for each in costs))
             tables, held = Tables(game, sums, cut, group, dtype, reference), held + float(own.nbytes)
             deferral = Deferral(tables, own.whole, own.call, own.row, is_small)
@@ -156,24 +159,22 @@ class _TableCosts(NamedTuple):
 
 
 def _cheapest_tables(
-    game: Game, sums: Sums, machine: Machine, reference: Reference | None, other_cost: Array
+    game: Game, subtrees: Subtrees, machine: Machine, reference: Reference | None, other_cost: Array
 ) -> tuple[Clusters, _TableCosts, Array]:
     """The cut, for cluster tables or for pattern tables, with its costs and each part's for a typical row."""
-    most_bits, choices = MOST_BITS if reference is None else MOST_BITS_WITH_BACKGROUND, []
+    choices = []
     for permuted_bits in sorted({0, machine.permuted_bits}):
-        cut = cut_clusters(game, sums, most_bits, TYPICAL_BATCH, permuted_bits)
-        costs = _table_costs(game, sums, cut, machine.dtype, reference)
+        cut = subtrees.cheapest_cut(TYPICAL_BATCH, permuted_bits)
+        costs = _table_costs(game, cut, machine.dtype, reference)
         typical = costs.look_up + costs.whole / TYPICAL_BATCH
         choices.append((cut, costs, np.where(costs.nbytes <= MOST_TABLE_BYTES, typical, np.inf)))
     return min(choices, key=lambda choice: np.minimum(choice[2], other_cost).sum())
 
 
-def _table_costs(
-    game: Game, sums: Sums, cut: Clusters, dtype: np.dtype[Any], reference: Reference | None
-) -> _TableCosts:
+def _table_costs(game: Game, cut: Clusters, dtype: np.dtype[Any], reference: Reference | None) -> _TableCosts:
     """For each part. One with a path that no cluster holds has infinitely many bytes."""
-    roots, others = np.flatnonzero(cut.size), 0 if reference is None else len(reference.weights)
-    size, tables, leaves = cut.size[roots], cut.tables[roots], cut.leaves[roots]
+    roots, others = cut.root, 0 if reference is None else len(reference.weights)
+    size, tables, leaves = cut.size, cut.tables, cut.leaves
     part = np.searchsorted(game.parts[:, END], roots, side="right")
 
     def total(each: Array) -> Array:
@@ -185,16 +186,19 @@ def _table_costs(
     pattern = 10 * np.minimum(1.5**bits, others * 0.6**bits + 1) if others else 10 * bits
     tally = 2 * others + 5 * leaves * np.minimum(others, size)
     entries = game.columns * tables * size
-    look_up = tables * LOOK_UP * dtype.itemsize / 4
+    look_up, numbers = tables * LOOK_UP * dtype.itemsize / 4, tables * PIECE
     if cut.permuted_bits:
-        look_up = cut.n_slots[roots] * permute_cost(size, dtype.itemsize, cut.permuted_bits)
+        numbers = cut.n_slots
+        look_up = numbers * permute_cost(size, dtype.itemsize, cut.permuted_bits)
     n_nodes = game.parts[:, END] - game.parts[:, ROOT]
     return _TableCosts(
         total(game.columns * look_up) + 0.1 * n_nodes,
         total(entries * (ENTRY + LEAF_ENTRY * leaves) + leaves * tables * 2**bits * pattern + tally),
         total(leaves * (100 + 150 * tables) + tally),
         total(tables * (game.columns * (30 + LEAF_ENTRY * leaves) + leaves * (10 * bits + distinct))),
-        np.where(2 * total(leaves) - 1 == n_nodes, total(entries) * PIECE * dtype.itemsize, np.inf),
+        np.where(
+            2 * total(leaves) - 1 == n_nodes, total(numbers * size) * game.columns * dtype.itemsize, np.inf
+        ),
     )
 
 

@@ -12,14 +12,14 @@ from gpushap_kernels.cpu.lanes import aligned_zeros
 from gpushap_kernels.cpu.leaves import MOST_POINTS
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.cpu.tracing import as_blocks, index_dtype
-from gpushap_kernels.plans.clusters import PIECE, Clusters
+from gpushap_kernels.plans.clusters import PIECE, Cut
 from gpushap_kernels.plans.game import END, ROOT, Game, Sums
 from gpushap_kernels.plans.quadrature import beta_integrals, padded_rules
 from gpushap_kernels.plans.tables import TablePlan, lay_out_tables
 
 MOST_BITS, MOST_BITS_WITH_BACKGROUND = 2 * MOST_POINTS, 20  # of an index
-_SPARE_ENTRIES = 32  # kernels read whole vectors, and so past the end
-_TASK_STEPS = 1000  # fewer do not pay for the hand-over to a thread
+_SPARE_NUMBERS = 256  # kernels read whole vectors, and so past the end
+_TASK_STEPS = 50_000  # times rows: fewer do not pay for the hand-over to a thread
 
 
 class Reference(NamedTuple):
@@ -35,7 +35,7 @@ class Tables:
 
     game: Game
     sums: Sums
-    cut: Clusters
+    cut: Cut
     chosen: Array
     dtype: np.dtype[Any]
     reference: Reference | None
@@ -45,7 +45,7 @@ class Tables:
 
     def for_rows(self, codes: Array, threads: int) -> TablePlan:
         """`codes` has the shape (columns, rows), with at least one row."""
-        start = np.arange(len(self.layout.start)) * codes.shape[1]
+        start = np.arange(len(self.layout.start)) * codes.shape[1] * PIECE
         return self._filled(self.layout._replace(start=start, by_row=True), codes, threads)
 
     @cached_property
@@ -65,21 +65,21 @@ class Tables:
         second = np.concatenate([nobody * len(own), sums.partner, nobody])
         return Source(
             np.stack([first, second], axis=1).repeat(sums.n_outputs, axis=0),
-            as_blocks(codes, index_dtype(self.game.routing.columns, self.layout)),
+            as_blocks(codes, index_dtype(self.layout)),
             np.array(weights),
             padded_rules(MOST_POINTS) if reference is None else beta_integrals(MOST_BITS_WITH_BACKGROUND),
         )
 
     def _filled(self, plan: TablePlan, codes: Array, threads: int) -> TablePlan:
-        plan = plan._replace(entries=aligned_zeros((plan.start[-1] + _SPARE_ENTRIES, PIECE), self.dtype))
+        plan = plan._replace(entries=aligned_zeros((plan.start[-1] + _SPARE_NUMBERS,), self.dtype))
         by_row = np.array(codes.T, np.int32, order="C")
         source, events = self._source, 2 * self.game.parts[self.chosen][:, [ROOT, END]]
 
         def fill(parts: slice) -> None:
             clusters = slice(plan.part_start[parts.start], plan.part_start[parts.stop])
-            fill_entries(plan, clusters, events[parts].copy(), self.game, self.cut, source, by_row)
+            fill_entries(plan, clusters, events[parts].copy(), self.game, source, by_row)
 
-        tasks = min(4 * threads, len(plan.steps) * (codes.shape[1] or 16) // (8 * _TASK_STEPS) + 1)
+        tasks = min(4 * threads, len(plan.steps) * (codes.shape[1] or _TASK_STEPS // 1000) // _TASK_STEPS + 1)
         for _ in in_threads(fill, row_slices(len(events), -(-len(events) // tasks)), threads):
             pass
         return plan

@@ -7,7 +7,7 @@ Every row takes the same steps, with a stack whose first slot is 0. For each clu
     for its steps from FIRST_STEP up to OWN_STEP, which lead down to it:
         stack[SOURCE + 1] = stack[SOURCE] | (IF_LEFT if the row goes left else IF_RIGHT)
     index = stack[DEPTH], plus the IF_RIGHT of each of its other steps at which the row goes right
-    for its tables t:  sums[targets[t]] += entries[start[t] + index]
+    for its tables t:  sums[targets[t]] += the entry at start[t] + index * PIECE
 
 `table_values` works the entries out.
 """
@@ -17,37 +17,43 @@ from typing import NamedTuple
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.plans.clusters import AMOUNT, PIECE, Clusters
+from gpushap_kernels.plans.clusters import AMOUNT, PIECE, Cut
 from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums
 from gpushap_kernels.plans.paths import spread
 from gpushap_kernels.plans.patterns import Rounds, sort_look_ups
+from gpushap_kernels.plans.routing import IN_SET, WIDTH
 from gpushap_kernels.plans.runs import Runs, pack_runs
 
 SOURCE, IF_LEFT, IF_RIGHT = range(3, 6)  # a step's fields follow the three of its split's test
-FIRST_STEP, OWN_STEP, FIRST_TABLE, DEPTH, NODE = range(5)  # a cluster's, and the next one's give the ends
+FIRST_STEP, OWN_STEP, FIRST_TABLE, DEPTH, NODE, SIZE, LEAVES = range(7)  # a cluster's; the next has the ends
+_ALIGNMENT = 16  # so that every table starts on a cache line
 
 
 class TablePlan(NamedTuple):
     steps: Array  # (steps, 6) int32
-    clusters: Array  # (clusters + 1, 5) int32
+    clusters: Array  # (clusters + 1, 7) int32
+    digits: Array  # as in Cut
     targets: Array  # (tables, PIECE) int32: a sum or, in a spare place, the number of sums
     order: Runs | Rounds  # in which a CPU reads the tables. With rounds, a table's entries lie sum by sum.
     start: Array  # (tables + 1,) int64, into entries
-    entries: Array  # (entries, PIECE)
+    entries: Array  # flat
     part_start: Array  # (parts + 1,) int64, into clusters: the stack carries nothing across these
     slots: int
-    largest: int  # the entries of the largest table, when it holds every index
+    largest: int  # of the codes and the indices
+    has_sets: bool
     # The tables hold just the entries that some rows select, and a row's index is its place among those rows.
     by_row: bool = False
 
 
-def lay_out_tables(game: Game, sums: Sums, cut: Clusters, chosen: Array, itemsize: int) -> TablePlan:
+def lay_out_tables(game: Game, sums: Sums, cut: Cut, chosen: Array, itemsize: int) -> TablePlan:
     """The plan, without its entries, for the parts whose numbers are `chosen`."""
     paths, parts = game.paths, game.parts[chosen]
     part, place = spread(2 * (parts[:, END] - parts[:, ROOT]))
     events = paths.tour[2 * parts[part, ROOT] + place]
     is_entry = events >= 0
-    is_root = cut.size[np.where(is_entry, events, ~events)] > 0
+    number = np.full(len(paths.left), -1, np.int32)
+    number[cut.clusters.root] = np.arange(len(cut.clusters.root))
+    is_root, permuted_bits = number[np.where(is_entry, events, ~events)] >= 0, cut.clusters.permuted_bits
     is_inside = np.cumsum(np.where(is_entry, 1, -1) * is_root)[is_entry] > 0
     nodes, part, is_root = events[is_entry], part[is_entry], is_root[is_entry]
 
@@ -63,29 +69,41 @@ def lay_out_tables(game: Game, sums: Sums, cut: Clusters, chosen: Array, itemsiz
     steps[:, IF_RIGHT] = np.where(is_own, cut.digits[node, AMOUNT], failure - steps[:, IF_LEFT])
 
     roots, first = nodes[is_root], np.flatnonzero(is_root)
-    clusters = np.zeros((len(roots) + 1, 5), np.int32)
+    clusters, number = np.zeros((len(roots) + 1, 7), np.int32), number[roots]
+    tables = cut.clusters.tables[number]
+    clusters[:-1, SIZE], clusters[:-1, LEAVES] = cut.clusters.size[number], cut.clusters.leaves[number]
     clusters[:-1, OWN_STEP] = np.cumsum(has_step)[2 * first]
     own_steps = np.bincount(np.cumsum(is_root)[at[is_own > 0]] - 1, minlength=len(roots))
     clusters[1:, FIRST_STEP] = clusters[:-1, OWN_STEP] + own_steps
-    clusters[1:, FIRST_TABLE] = np.cumsum(cut.tables[roots] * game.columns)
+    clusters[1:, FIRST_TABLE] = np.cumsum(tables * game.columns)
     clusters[:-1, DEPTH], clusters[:-1, NODE] = paths.depth[roots], roots
 
     # A cluster's table for the first value column is followed by its like for each of the others.
-    cluster, piece = spread(cut.tables[roots])
-    slots = cut.slots.reshape(-1, PIECE)[cut.slot_start[roots][cluster] // PIECE + piece]
+    cluster, piece = spread(tables)
+    slots = cut.slots[cut.first_table[number][cluster] + piece]
     own = np.where(
         slots < 0, -1, slots * sums.n_outputs + parts[part[first], OUTPUT][cluster, None].astype(np.int32)
     )
-    start = np.append(0, np.cumsum(cut.size[roots][cluster].repeat(game.columns)))
+    size = cut.clusters.size[number][cluster].repeat(game.columns)
+    kept = (own >= 0).sum(axis=1).repeat(game.columns) if permuted_bits else PIECE
+    start = np.append(0, np.cumsum(-(-size * kept // _ALIGNMENT) * _ALIGNMENT))
 
     def for_each_column(firsts: Array) -> Array:
         columns = np.arange(game.columns, dtype=np.int32)[:, None]
         return np.where(firsts[:, None] < 0, sums.size, firsts[:, None] + columns).reshape(-1, PIECE)
 
     order: Runs | Rounds
-    if cut.permuted_bits:
+    if permuted_bits:
         order = sort_look_ups(
-            for_each_column(own), cluster.repeat(game.columns), start, sums.size, itemsize, cut.permuted_bits
+            steps[:, SOURCE],
+            clusters[:, FIRST_STEP],
+            for_each_column(own),
+            cluster.repeat(game.columns),
+            size,
+            start,
+            sums.size,
+            itemsize,
+            permuted_bits,
         )
     else:
         own, order = pack_runs(own, cluster, game.columns)
@@ -93,11 +111,13 @@ def lay_out_tables(game: Game, sums: Sums, cut: Clusters, chosen: Array, itemsiz
     return TablePlan(
         steps,
         clusters,
+        cut.digits,
         for_each_column(own),
         order,
         start,
-        np.empty((0, PIECE)),
+        np.empty(0),
         np.searchsorted(part[first], np.arange(len(parts) + 1)),
         int(paths.depth[roots].max()) + 1,
-        int(cut.size[roots].max()),
+        max(int(size.max()) - 1, game.routing.columns.largest_code),
+        bool((steps[:, WIDTH] == IN_SET).any()),
     )
