@@ -16,7 +16,7 @@ from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.clusters import LIMIT, PERIOD, PIECE
 from gpushap_kernels.plans.game import Game
 from gpushap_kernels.plans.patterns import Rounds
-from gpushap_kernels.plans.tables import FIRST_TABLE, LEAVES, NODE, SIZE, TablePlan
+from gpushap_kernels.plans.tables import ALIGNMENT, FIRST_TABLE, LEAVES, NODE, SIZE, TablePlan
 
 _COUNTERS = 8  # for each index, so that rows in a run of one index do not wait for one another
 _SCANNED = 32  # keys at a time
@@ -171,7 +171,8 @@ def _fill(
             if not is_entry:
                 own -= line
                 if node == root:
-                    _write_out(totals, n_cases, start, first_table, tables, by_sum, entries)
+                    stride = by_sum * (n_cases if n_rows else n_cases + -n_cases % ALIGNMENT)
+                    _write_out(totals, n_cases, start, first_table, tables, stride, entries)
                     root, cluster = np.int64(-1), cluster + 1
                 continue
 
@@ -257,18 +258,18 @@ def _fill(
 
 @helper
 def _write_out(
-    totals: Array, cases: int, start: Array, first: int, tables: int, by_sum: bool, entries: Array
+    totals: Array, cases: int, start: Array, first: int, tables: int, stride: int, entries: Array
 ) -> None:
-    """Leaves the totals at 0. Laid out by sum, a table ends before its spare sums."""
+    """Leaves the totals at 0. With a `stride` from one sum's entries to the next's, spare sums may be left out."""
     compact()
     for table in range(tables):
         own, end = item(start, first + table), item(start, first + table + 1)
         for i in range(cases):
             at = (table * cases + i) * PIECE
-            if by_sum:
+            if stride:
                 k = 0
-                while k < PIECE and own + k * cases + i < end:
-                    put(entries, own + k * cases + i, item(totals, at + k))
+                while k < PIECE and own + k * stride + i < end:
+                    put(entries, own + k * stride + i, item(totals, at + k))
                     k += 1
             else:
                 store(entries, own + i * PIECE, converted(load(totals, at, PIECE), entries.dtype))

@@ -25,7 +25,7 @@ from gpushap_kernels.cpu.permutes import look_up
 from gpushap_kernels.cpu.tracing import LANES
 from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.patterns import END, SUM, WIDE, Rounds
-from gpushap_kernels.plans.tables import IF_LEFT, IF_RIGHT, SOURCE, TablePlan
+from gpushap_kernels.plans.tables import IF_LEFT, IF_RIGHT, TablePlan
 
 _FEW_ROWS = 8  # these are looked up one by one, with the same result; at most 16
 _PASS = 64  # rows whose totals stay in registers together
@@ -66,23 +66,31 @@ def _trace(
     steps: Array,
     first: int,
     end: int,
-    results: Array,
+    moves: Array,
     sets: Array | None,
     codes: Array,
     rows: int,
     stack: Array,
     lines: Array,
 ) -> None:
-    """A cluster has at most one step of its own, so here all steps are alike, and no branch is mispredicted."""
+    """Unlike `tracing.trace`, it treats all steps alike: with clusters this small, branches would be mispredicted."""
     compact()
     for at in range(0, len(stack), LANES):
         store(lines, at, load(stack, at, LANES))
     for s in range(first, end):
         column, low, width = range_test(steps, s, sets, codes, rows)
-        left, at = in_range(load(codes, column, LANES), low, width), s * steps.shape[1]
-        above = load(lines, item(steps, at + SOURCE) * LANES, LANES)
-        added = where(left, filled(above, item(steps, at + IF_LEFT)), item(steps, at + IF_RIGHT))
-        store(lines, item(results, s), above | added)
+        if_left, if_right = (
+            item(steps, s * steps.shape[1] + IF_LEFT),
+            item(steps, s * steps.shape[1] + IF_RIGHT),
+        )
+        flip = if_left == 0  # in unsigned arithmetic, the codes that go right are a range too
+        changes = in_range(load(codes, column, LANES), low + flip * width, width - 2 * flip * width)
+        above, amount = load(lines, item(moves, 3 * s), LANES), if_left | if_right
+        store(
+            lines,
+            item(moves, 3 * s + 1),
+            where(changes, (above & ~(amount & item(moves, 3 * s + 2))) + amount, above),
+        )
     for at in range(0, len(stack), LANES):
         store(stack, at, load(lines, at, LANES))
 
@@ -133,7 +141,7 @@ def _run(
                     steps,
                     first,
                     item(stretches, stretch + 2),
-                    order.results,
+                    order.moves,
                     sets,
                     codes[block],
                     rows,

@@ -24,7 +24,7 @@ PIECE = 8  # the sums in one entry of a table: a cluster that adds to more has s
 AMOUNT, PERIOD, LIMIT = range(3)
 _SIZE, _SLOTS, _LEAVES = range(3)
 
-# In processor cycles, as measured. benchmarks/test_kernel.py shows the effect of a larger or a smaller cut.
+# In cycles, as measured on Zen 4: looking a row up in one table, an entry, and a leaf's part in an entry.
 LOOK_UP, ENTRY, LEAF_ENTRY = 3.3, 80.0, 6.0
 _LARGEST_JOIN = 4096  # entries: beyond this a cluster has at most three tests, which take no more room joined
 
@@ -42,6 +42,20 @@ class Clusters(NamedTuple):
     def tables(self) -> Array:
         """For one value column."""
         return -(-self.n_slots // PIECE)
+
+    @property
+    def entry_cost(self) -> Array:
+        """Of filling the tables from their leaves' parts."""
+        return self.tables * self.size * (ENTRY + LEAF_ENTRY * self.leaves)
+
+    def look_up_cost(self, itemsize: int) -> Array:
+        """For one row."""
+        if not self.permuted_bits:
+            return self.tables * (LOOK_UP * itemsize / 4)
+        bits = np.maximum(np.frexp(self.size - 1)[1], 4)
+        widths = np.arange(bits.max(initial=0) + 1)
+        permute = itemsize * (0.025 + 2.0**widths * itemsize / 8192)
+        return self.n_slots * np.where(widths <= self.permuted_bits, permute, 1.5 + widths / 8)[bits]
 
 
 class Cut(NamedTuple):
@@ -67,17 +81,23 @@ class Subtrees:
             nodes, 0 * nodes, np.empty(sums.n_slots, np.int32), np.empty((0, 3), np.int32)
         )
 
-    def cheapest_cut(self, batch: float, permuted_bits: int = 0) -> Clusters:
+    def cheapest_cut(self, batch: float, permuted_bits: int = 0, itemsize: int = 4) -> Clusters:
         """For that many rows. It leaves out the leaves whose paths have too many players."""
-        size, leaves, left = self._size, self._leaves, self._paths.left
-        is_whole = (size > 0) & (leaves <= 2) if permuted_bits else self._pay_whole(batch)
-        is_root = is_whole.copy()
-        for level in [np.flatnonzero(left >= 0)] if permuted_bits else self._levels:
+        nodes, left = np.flatnonzero(self._size), self._paths.left
+        every = Clusters(nodes, self._size[nodes], self._n_slots[nodes], self._leaves[nodes], permuted_bits)
+        cost = np.full(len(left), np.inf)
+        cost[nodes] = every.look_up_cost(itemsize) + every.entry_cost / batch
+        best = cost.copy()
+        for level in reversed(self._levels):
+            best[level] = np.minimum(cost[level], best[left[level]] + best[left[level] + 1])
+        is_whole = (self._size > 0) & (cost == best)
+        is_root = is_whole & (self._n_slots > 0)
+        for level in self._levels:
             covered = left[level[is_whole[level]]]
             is_whole[covered] = is_whole[covered + 1] = True
             is_root[covered] = is_root[covered + 1] = False
-        root = np.flatnonzero(is_root & (self._n_slots > 0))
-        return Clusters(root, size[root], self._n_slots[root], leaves[root], permuted_bits)
+        root = np.flatnonzero(is_root)
+        return Clusters(root, self._size[root], self._n_slots[root], self._leaves[root], permuted_bits)
 
     def describe(self, cut: Clusters) -> Cut:
         padded = PIECE * cut.tables
@@ -90,15 +110,6 @@ class Subtrees:
             keys = np.sort(start.repeat(padded) * len(commonest) + rank)
             slots = commonest[keys % len(commonest)].astype(np.int32)
         return Cut(cut, start // PIECE, slots.reshape(-1, PIECE), digits)
-
-    def _pay_whole(self, batch: float) -> Array:
-        """Which subtrees cost no more as one cluster than as several."""
-        each = LOOK_UP + self._size * (ENTRY + LEAF_ENTRY * self._leaves) / batch
-        cost, left = np.where(self._size > 0, -(-self._n_slots // PIECE) * each, np.inf), self._paths.left
-        best = cost.copy()
-        for level in reversed(self._levels):
-            best[level] = np.minimum(cost[level], best[left[level]] + best[left[level] + 1])
-        return (self._size > 0) & (cost == best)
 
     def _measure(self, roots: Array, slot_start: Array, slots: Array, digits: Array) -> Array:
         paths, sums, found = self._paths, self._sums, np.zeros((len(roots), 3), np.int64)

@@ -1,8 +1,8 @@
 """Pattern tables: the layout for a processor that can look a small table up with a permute.
 
-Each cluster is one leaf or two, so that its index is little more than a leaf's pattern. Its entries are stored
-sum by sum, and each sum's are a *look-up* that fits in registers. Within a *stretch* of clusters, look-ups are
-sorted into *rounds* that add to one sum, so that the total stays in registers while hundreds of them pass.
+Clusters are small, so that an index is little more than a leaf's pattern. Entries are stored sum by sum, and
+each sum's are a *look-up* that fits in registers. Within a *stretch* of clusters, look-ups are sorted into
+*rounds* that add to one sum, so that the total stays in registers while hundreds of them pass.
 """
 
 from typing import NamedTuple
@@ -25,19 +25,15 @@ class Rounds(NamedTuple):
     rounds: Array  # (rounds, 8): places in `look_ups`, and the sum
     look_ups: Array  # (look-ups, 2) uint32: where its entries and its cluster's indices start
     places: Array  # of each look-up's sum among the tables' targets
-    # For each step, where its result goes among the lines, which are the stack and then a stretch's clusters.
-    results: Array
+    # (steps, 3) int32: where a step reads and writes among the lines, which are the stack and then a stretch's
+    # clusters, and -1 if it sets a bit or 0 if it adds
+    moves: Array
     n_lines: int
-
-
-def permute_cost(size: Array, itemsize: int, most_bits: int) -> Array:
-    """In cycles, of one look-up among that many entries."""
-    permuted = itemsize * (0.025 + np.maximum(size, 16) * itemsize / 8192)
-    return np.where(size <= 1 << most_bits, permuted, 1.5 + np.log2(size) / 8)
 
 
 def sort_look_ups(
     source: Array,
+    is_own: Array,
     first_step: Array,
     targets: Array,
     cluster: Array,
@@ -47,7 +43,7 @@ def sort_look_ups(
     itemsize: int,
     most_bits: int,
 ) -> Rounds:
-    """From each step's source, each cluster's first step, and four arrays over tables. A spare target is `n_sums`."""
+    """From two arrays over steps, each cluster's first step, and four over tables. `n_sums` is the spare sum."""
     first_table = np.flatnonzero(np.diff(cluster, prepend=-1))
     count = (targets < n_sums).sum(axis=1)
     before = np.minimum(
@@ -63,8 +59,18 @@ def sort_look_ups(
     order = np.argsort(key.astype(np.min_scalar_type(key.max())), kind="stable")
     place, key = place[order], key[order]
     table = place // PIECE
-    line, results = np.arange(len(stretch)) - first_cluster[stretch] + source.max() + 2, source + 1
-    results[first_step[1:] - 1] = line
+    line = np.arange(len(stretch)) - first_cluster[stretch] + source.max() + 2
+    # A cluster's own steps follow one another in its line, and so does the last step down to it.
+    own_line = line.repeat(np.diff(first_step))
+    ends_in_line = is_own | np.append(is_own[1:], False)
+    ends_in_line[first_step[1:] - 1] = True
+    is_chained = is_own.copy()
+    is_chained[first_step[:-1]] = False
+    moves = (
+        np.where(is_chained, own_line, source) * LINE,
+        np.where(ends_in_line, own_line, source + 1) * LINE,
+        is_own - 1,
+    )
     look_ups = np.stack([start[table] + place % PIECE * size[table], line[cluster[table]] * LINE], axis=1)
 
     begins = (np.diff(key // 8, prepend=-1) > 0) | (np.arange(len(key)) % _LONGEST_ROUND == 0)
@@ -80,6 +86,6 @@ def sort_look_ups(
         rounds,
         look_ups.astype(np.uint32),
         place.astype(np.uint32),
-        results * LINE,
+        np.stack(moves, axis=1).astype(np.int32),
         int(line.max()) + 1,
     )

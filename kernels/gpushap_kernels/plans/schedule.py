@@ -12,10 +12,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from gpushap_kernels.arrays import AnyArray, Array
-from gpushap_kernels.plans.clusters import ENTRY, LEAF_ENTRY, LOOK_UP, PIECE, Clusters, Subtrees
+from gpushap_kernels.plans.clusters import LEAF_ENTRY, PIECE, Clusters, Subtrees
 from gpushap_kernels.plans.contrast import ContrastPlan, contrast_visits, plan_contrasts
 from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums, per_part
-from gpushap_kernels.plans.patterns import permute_cost
 from gpushap_kernels.plans.table_values import MOST_BITS, MOST_BITS_WITH_BACKGROUND, Reference, Tables
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import FIELDS, WalkPlan, plan_walk, walk_sizes
@@ -164,7 +163,7 @@ def _cheapest_tables(
     """The cut, for cluster tables or for pattern tables, with its costs and each part's for a typical row."""
     choices = []
     for permuted_bits in sorted({0, machine.permuted_bits}):
-        cut = subtrees.cheapest_cut(TYPICAL_BATCH, permuted_bits)
+        cut = subtrees.cheapest_cut(TYPICAL_BATCH, permuted_bits, machine.dtype.itemsize)
         costs = _table_costs(game, cut, machine.dtype, reference)
         typical = costs.look_up + costs.whole / TYPICAL_BATCH
         choices.append((cut, costs, np.where(costs.nbytes <= MOST_TABLE_BYTES, typical, np.inf)))
@@ -185,15 +184,11 @@ def _table_costs(game: Game, cut: Clusters, dtype: np.dtype[Any], reference: Ref
     distinct = np.minimum(others, 2**bits)
     pattern = 10 * np.minimum(1.5**bits, others * 0.6**bits + 1) if others else 10 * bits
     tally = 2 * others + 5 * leaves * np.minimum(others, size)
-    entries = game.columns * tables * size
-    look_up, numbers = tables * LOOK_UP * dtype.itemsize / 4, tables * PIECE
-    if cut.permuted_bits:
-        numbers = cut.n_slots
-        look_up = numbers * permute_cost(size, dtype.itemsize, cut.permuted_bits)
+    numbers = cut.n_slots if cut.permuted_bits else tables * PIECE
     n_nodes = game.parts[:, END] - game.parts[:, ROOT]
     return _TableCosts(
-        total(game.columns * look_up) + 0.1 * n_nodes,
-        total(entries * (ENTRY + LEAF_ENTRY * leaves) + leaves * tables * 2**bits * pattern + tally),
+        total(game.columns * cut.look_up_cost(dtype.itemsize)) + 0.1 * n_nodes,
+        total(game.columns * cut.entry_cost + leaves * tables * 2**bits * pattern + tally),
         total(leaves * (100 + 150 * tables) + tally),
         total(tables * (game.columns * (30 + LEAF_ENTRY * leaves) + leaves * (10 * bits + distinct))),
         np.where(

@@ -26,7 +26,7 @@ from gpushap_kernels.plans.runs import Runs, pack_runs
 
 SOURCE, IF_LEFT, IF_RIGHT = range(3, 6)  # a step's fields follow the three of its split's test
 FIRST_STEP, OWN_STEP, FIRST_TABLE, DEPTH, NODE, SIZE, LEAVES = range(7)  # a cluster's; the next has the ends
-_ALIGNMENT = 16  # so that every table starts on a cache line
+ALIGNMENT = 16  # so that every table and look-up starts on a cache line
 
 
 class TablePlan(NamedTuple):
@@ -86,7 +86,8 @@ def lay_out_tables(game: Game, sums: Sums, cut: Cut, chosen: Array, itemsize: in
     )
     size = cut.clusters.size[number][cluster].repeat(game.columns)
     kept = (own >= 0).sum(axis=1).repeat(game.columns) if permuted_bits else PIECE
-    start = np.append(0, np.cumsum(-(-size * kept // _ALIGNMENT) * _ALIGNMENT))
+    size += -size % (ALIGNMENT if permuted_bits else 2)
+    start = np.append(0, np.cumsum(size * kept))
 
     def for_each_column(firsts: Array) -> Array:
         columns = np.arange(game.columns, dtype=np.int32)[:, None]
@@ -96,6 +97,7 @@ def lay_out_tables(game: Game, sums: Sums, cut: Cut, chosen: Array, itemsize: in
     if permuted_bits:
         order = sort_look_ups(
             steps[:, SOURCE],
+            is_own > 0,
             clusters[:, FIRST_STEP],
             for_each_column(own),
             cluster.repeat(game.columns),
@@ -118,6 +120,6 @@ def lay_out_tables(game: Game, sums: Sums, cut: Cut, chosen: Array, itemsize: in
         np.empty(0),
         np.searchsorted(part[first], np.arange(len(parts) + 1)),
         int(paths.depth[roots].max()) + 1,
-        max(int(size.max()) - 1, game.routing.columns.largest_code),
+        max(int(clusters[:, SIZE].max()) - 1, game.routing.columns.largest_code),
         bool((steps[:, WIDTH] == IN_SET).any()),
     )
