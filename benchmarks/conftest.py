@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.processors import PROCESSORS, Worker, worker_at
 from benchmarks.record import Record
 from gpushap.settings import resolve_settings
 
@@ -16,6 +17,7 @@ def pytest_addoption(parser):
     group.addoption("--device", default="auto", choices=["auto", "cpu", "cuda"])
     group.addoption("--host-build", action="store_true", help="run the CUDA code on the CPU; implies --smoke")
     group.addoption("--peers", help="names with commas between; by default, all that are installed")
+    group.addoption("--against", metavar="COMMIT", help="also time the tree workloads at that commit")
     group.addoption("--smoke", action="store_true", help="a few rows and no targets: tests the benchmarks")
     group.addoption(
         "--out", type=Path, default=Path("benchmark-output"), help="for the JSON, table and chart"
@@ -38,16 +40,40 @@ def smoke(request):
 
 
 @pytest.fixture(scope="session")
+def workers():
+    """A process for each processor that this machine can stand for."""
+    started = {name: Worker(environment) for name, environment in PROCESSORS.items()}
+    yield started
+    for worker in started.values():
+        worker.close()
+
+
+@pytest.fixture(scope="session")
+def earlier(request, tmp_path_factory):
+    """The process for --against, or None."""
+    commit = request.config.getoption("--against")
+    with (
+        contextlib.closing(worker_at(commit, tmp_path_factory.mktemp("earlier")))
+        if commit
+        else contextlib.nullcontext() as worker
+    ):
+        yield worker
+
+
+@pytest.fixture(scope="session")
 def _record(request, settings, smoke):
     request.config.stash[RECORD] = Record(settings, smoke)
     return request.config.stash[RECORD]
 
 
 @pytest.fixture
-def record(_record):
+def record(_record, pytestconfig):
     """A benchmark fails at its end if it missed a target, so that all its figures are kept."""
     before = len(_record.figures)
     yield _record
+    _record.write(
+        pytestconfig.getoption("--out"), with_chart=False
+    )  # a run that is stopped keeps its figures
     missed = [figure.name for figure in _record.figures[before:] if figure.met is False]
     assert not missed, f"missed: {missed}"
 

@@ -55,7 +55,7 @@ class Record:
             lines.append(f"| {figure.name} | {value} {figure.unit} | {figure.target} | {verdict} |")
         return "\n".join(lines) + "\n"
 
-    def write(self, folder):
+    def write(self, folder, with_chart=True):
         folder.mkdir(parents=True, exist_ok=True)
         everything = {
             "machine": self.machine,
@@ -69,5 +69,5 @@ class Record:
         }
         (folder / "results.json").write_text(json.dumps(everything, indent=2), encoding="utf-8")
         (folder / "results.md").write_text(self.as_markdown(), encoding="utf-8")
-        if self.comparisons:
+        if self.comparisons and with_chart:
             draw(everything, folder / "results.png")

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import sys
-import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from benchmarks import workloads
+from benchmarks.processors import PROCESSORS
 from benchmarks.test_trees import make_task, median_seconds
 from gpushap.comparison.contenders import explain_with_gpushap
 
@@ -24,12 +25,18 @@ def resident_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(task, rows, with_time):
-    X = np.resize(task.X.to_numpy(), (rows, task.X.shape[1]))
+def peak_megabytes(function):
+    """How far a call raises this process's memory."""
     before = resident_bytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
-    output = explain_with_gpushap(task, X).nbytes + 16 * rows  # with the base values and the row numbers
-    megabytes = (resident_bytes("VmHWM") - before - output) / 1e6
+    function()
+    return (resident_bytes("VmHWM") - before) / 1e6
+
+
+def measure(task, rows, with_time):
+    X = np.resize(task.X.to_numpy(), (rows, task.X.shape[1]))
+    output = rows * (4 * X.shape[1] * task.n_outputs + 16)  # with the base values and the row numbers
+    megabytes = peak_megabytes(lambda: explain_with_gpushap(task, X)) - output / 1e6
     return megabytes, median_seconds(lambda: explain_with_gpushap(task, X)) if with_time else None
 
 
@@ -69,30 +76,43 @@ def test_scaling(settings, smoke, record):
         record.figure("Two threads against one", longest[1] / longest[2], "times as fast", at_least=1.7)
 
 
-FIRST_CALL = """
-import sys, time, numpy, {library}, gpushap
-gpushap.explain({library}.Booster(model_file=sys.argv[1]), numpy.load(sys.argv[2]), device="cpu")
-print(time.time())
+SCRIPT = """
+import sys, numpy, {library}, {explainer}
+{explainer}.TreeExplainer({library}.Booster(model_file=sys.argv[1]))(numpy.load(sys.argv[2]))
 """
 
 
+@pytest.mark.parametrize("processor", PROCESSORS)
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
-def test_start_up(library, tmp_path, record):
-    """From a process's launch to its first result, with Python's start and all imports."""
+def test_start_up(library, processor, tmp_path, smoke, record):
+    """From a process's launch to its exit, for 100 rows. A first run finds no compiled kernel."""
     model = tmp_path / "model.json"
     if library == "xgboost":
         workloads.xgboost_model("flights", 6).save_model(model)
     else:
         workloads.lightgbm_model().booster_.save_model(model)
-    np.save(tmp_path / "rows.npy", workloads.flights()[0].head(1000))
-    command = [sys.executable, "-c", FIRST_CALL.format(library=library), model, tmp_path / "rows.npy"]
+    np.save(tmp_path / "rows.npy", workloads.flights()[0].head(100))
 
-    def seconds():
-        start = time.time()
-        return (
-            float(subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}))
-            - start
-        )
+    def seconds(explainer, cache):
+        command = [
+            sys.executable,
+            "-c",
+            SCRIPT.format(library=library, explainer=explainer),
+            model,
+            tmp_path / "rows.npy",
+        ]
+        own = PROCESSORS[processor] | {
+            "NUMBA_CACHE_DIR": str(tmp_path / str(cache)),
+            "CUDA_VISIBLE_DEVICES": "",
+        }
+        return timeit.timeit(lambda: subprocess.run(command, env=os.environ | own, check=True), number=1)
 
-    record.figure(f"{library}: the first process after installing", seconds(), "s", at_most=15)
-    record.figure(f"{library}: a later process", np.median([seconds() for _ in range(3)]), "s", at_most=3)
+    rounds = [
+        [seconds(each, cache) for each in ("gpushap", "gpushap", "shap")]
+        for cache in range(1 if smoke else 3)
+    ]
+    (first, later, theirs), name = np.median(rounds, axis=0), f"{library}, {processor}"
+    record.figure(f"{name}: the first process after installing", first, "s", at_most=15)
+    record.figure(f"{name}: a later process", later, "s", at_most=3)
+    record.figure(f"{name}: the first process, against shap", first / theirs, "of its time", at_most=2.5)
+    record.figure(f"{name}: a later process, against shap", later / theirs, "of its time", at_most=1)

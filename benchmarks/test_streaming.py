@@ -18,6 +18,7 @@ import pytest
 
 import gpushap
 from benchmarks import workloads
+from benchmarks.processors import PROCESSORS
 from benchmarks.test_trees import median_seconds
 
 # A child inherits the peak memory of the process that starts it, so a small one starts the job.
@@ -36,8 +37,7 @@ class Job:
             pq.write_table(pa.Table.from_pandas(self.table(count)), self.data(count))
 
     def table(self, rows):
-        X, _ = workloads.flights()
-        return X.take(np.arange(rows) % len(X)).reset_index(drop=True)
+        return workloads.repeated("flights", rows)
 
     def data(self, rows):
         return self.folder / f"{rows}.parquet"
@@ -95,6 +95,34 @@ def test_rate(job, unbroken, timed, record):
     record.figure("Streaming, Parquet to Parquet", job.rows / streamed, "rows/s")
     record.figure("Streaming against the in-memory rate", 100 * in_memory / streamed, "%", at_least=70)
     record.figure("Streaming, the whole command with its start-up", unbroken, "s")
+
+
+@pytest.mark.parametrize(
+    "where", [*PROCESSORS, pytest.param("GPU", marks=[pytest.mark.gpu, pytest.mark.gpu_only])]
+)
+def test_the_command_on_the_flights_file(where, tmp_path, pytestconfig, record):
+    if pytestconfig.getoption("--host-build"):
+        pytest.skip("another process cannot use the host build")
+    model, X = workloads.xgboost_model("flights", 6), workloads.flights()[0]
+    model.save_model(tmp_path / "model.json")
+    X.to_parquet(tmp_path / "flights.parquet")
+    command = [
+        sys.executable,
+        "-m",
+        "gpushap",
+        "explain",
+        "model.json",
+        "flights.parquet",
+        "-q",
+        "--device",
+        "cuda" if where == "GPU" else "cpu",
+    ]
+    runs, environment = itertools.count(), os.environ | PROCESSORS.get(where, {})
+    seconds = median_seconds(
+        lambda: subprocess.run([*command, "-o", str(next(runs))], cwd=tmp_path, env=environment, check=True)
+    )
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "0").prediction, model.predict(X), atol=2e-3)
+    record.figure(f"`gpushap explain` on the flights file, {where}", seconds, "s")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="peak memory comes from getrusage")

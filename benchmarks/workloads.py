@@ -125,7 +125,7 @@ def forty_class_forest():
 
 @kept
 def many_categories_model():
-    """XGBoost at depth 6, with its rows. Each combination of carrier, flight and destination is a category."""
+    """XGBoost at depth 6, and some rows. Its categories are combinations of carrier, flight and airport."""
     from xgboost import XGBRegressor
 
     X, y = flights()

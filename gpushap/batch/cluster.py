@@ -138,7 +138,7 @@ def _device_of_workers(client: Any, requested: str) -> str:
 
 
 def _visible_gpus() -> list[str]:
-    count, listed = runtime.xp().cuda.runtime.getDeviceCount(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count, listed = runtime.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return listed.split(",")[:count] if listed else [str(number) for number in range(count)]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from gpushap.batch.fingerprints import of_file
 from gpushap.batch.folder import Folder, rows_in_a_part
+from gpushap.batch.gpus import on_every_gpu
 from gpushap.batch.origin import Origin
 from gpushap.batch.plan import make_plan
 from gpushap.batch.reading.files import PathLike, require_outside
@@ -20,6 +21,7 @@ from gpushap.batch.writing import Explained, fill
 from gpushap.device import choose_device
 from gpushap.errors import InputError
 from gpushap.models.forest import Forest
+from gpushap.settings import require_choice
 
 
 def explain_file(
@@ -43,6 +45,7 @@ def explain_file(
     part_rows: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    all_gpus: bool = False,
     allow_pickle: bool = False,
     progress: bool = True,
     **options: Any,
@@ -55,6 +58,12 @@ def explain_file(
     _require_counts(top_k=(top_k, 0), part_rows=(part_rows, 1), workers=(workers, 1))
     if workers is not None and scheduler is not None:
         raise InputError("workers starts a cluster and scheduler joins one, so give only one of them")
+    require_choice("all_gpus", all_gpus, (False, True))
+    if all_gpus and (workers is not None or scheduler is not None or device == "cpu"):
+        raise InputError(
+            'all_gpus uses the GPUs of this process, so it goes with no cluster, nor with device="cpu"'
+        )
+    device = "cuda" if all_gpus and device == "auto" else device
     keep, offset, text, na, targets = map(_names, (keep, offset, text, na, target or ()))
     features, spelling = None if features is None else _names(features), Spelling(encoding, decimal, na)
     chosen = options | asdict(spelling) | {"method": method, "interactions": interactions, "top_k": top_k}
@@ -75,7 +84,8 @@ def explain_file(
         # The machine that joins a cluster may have no GPU of its own.
         explainer = (recipe if scheduler is None else recipe.on("cpu")).make_explainer()
         plan = make_plan(recipe, explainer, stream, keep, top_k, part_rows)
-        compute = partial(cluster.compute, plan.recipe) if cluster else partial(_here, plan.recipe, explainer)
+        elsewhere = cluster.compute if cluster else on_every_gpu if all_gpus else None
+        compute = partial(elsewhere, plan.recipe) if elsewhere else partial(_here, plan.recipe, explainer)
         with result.locked():
             if plan.is_slow and not result.holds_values():
                 stream.check(rows_in_a_part(plan.trial))

@@ -67,6 +67,7 @@ def _groups(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ..
 )
 @click.option("--precision", type=click.Choice(["float32", "float64"]), help="By default float32.")
 @click.option("--n-jobs", type=int, metavar="N", help="CPU threads. By default one for each core.")
+@click.option("--all-gpus", is_flag=True, help="Deal the parts out to every visible GPU.")
 @click.option("--workers", type=_COUNT, metavar="N", help="Start a local Dask cluster of N workers.")
 @click.option("--scheduler", metavar="ADDRESS", help="Join a Dask cluster.")
 @click.option("--part-rows", type=_COUNT, metavar="N", help="Rows in each file of the result.")

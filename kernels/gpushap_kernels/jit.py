@@ -1,7 +1,7 @@
 """The one way in which this package compiles a function: without the GIL, and cached on disk.
 
-Compiling is most of a first run's time, so kernels take their scratch arrays as arguments. An allocation, or a
-call of `min` or `max`, has Numba compile further functions. A branch on `argument is None` is not compiled
+Compiling is most of a first run's time, so kernels take their scratch arrays as arguments. An allocation, or
+a call of `min` or `max`, has Numba compile further functions. A branch on `argument is None` is not compiled
 for the calls that do not take it.
 """
 

@@ -3,6 +3,7 @@ import json
 import multiprocessing
 import os
 import random
+import threading
 import time
 
 import numpy as np
@@ -15,6 +16,7 @@ import gpushap
 from gpushap import Background, InputError
 from gpushap.batch.folder import Folder
 from gpushap.batch.loading import read_manifest
+from gpushap.batch.recipe import Recipe
 from tests.batch import shop
 
 TABLE = shop.table()
@@ -43,6 +45,32 @@ def test_a_job_gives_xgboosts_values_in_the_promised_columns(run, device):
     loaded = gpushap.load(folder)
     assert (loaded.device, loaded.method) == (device, "tree")
     pd.testing.assert_frame_equal(loaded.inputs.astype(object), X.astype(object))
+
+
+def test_all_gpus_work_at_once_and_give_the_parts_of_one(run, host_gpu, monkeypatch):
+    alone = shop.files_of(run("alone", device="cuda", part_rows=9))
+    host_gpu.n_devices, meeting, explain = 3, threading.Barrier(3, timeout=60), Recipe.explain
+
+    def in_step(recipe, explainer, part):
+        if threading.current_thread() is not threading.main_thread():
+            meeting.wait()
+        return explain(recipe, explainer, part)
+
+    monkeypatch.setattr(Recipe, "explain", in_step)
+    assert shop.files_of(run(device="auto", all_gpus=True, part_rows=9)) == alone
+    assert {launch.device for launch in host_gpu.launches} == {0, 1, 2}
+
+
+def test_all_gpus_give_xgboosts_values(run, cuda):
+    assert_allclose(
+        gpushap.load(run(device=cuda, all_gpus=True)).values, shop.contributions(TABLE)[:, :-1], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("options", [{"device": "cpu"}, {"device": "auto", "workers": 2}])
+def test_all_gpus_is_refused_where_it_would_be_ignored(run, options):
+    with pytest.raises(InputError, match="all_gpus"):
+        run(all_gpus=True, **options)
 
 
 def test_several_outputs_repeat_kept_columns_and_rank_their_own_reasons(run):

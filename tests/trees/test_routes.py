@@ -164,11 +164,11 @@ AVX2_CHECK = """
 import sys, pytest
 from gpushap_kernels.cpu import lanes, tables, walk
 assert not lanes.HAS_AVX512
-failed = pytest.main(["-q", "-p", "no:cacheprovider", sys.argv[1], "-k", "cpu and float32 and not True"])
+failed = pytest.main(["-q", "-p", "no:cacheprovider", sys.argv[1], "-k", "cpu and float32 and not 150"])
 for module in (tables, walk):
-    signature = module._run.signatures[0]
-    code = module._run.inspect_asm(signature)
-    assert "zmm" not in code and any("vaddps" in line and "ymm" in line for line in code.splitlines())
+    code = module._run.inspect_asm(module._run.signatures[0])
+    assert "zmm" not in code and "gather" not in code
+    assert any("vaddps" in line and "ymm" in line for line in code.splitlines())
 sys.exit(failed)
 """
 

@@ -4,7 +4,7 @@ A *case* is an index whose entry is wanted: each of the table's, or that of each
 does not depend on the other cases, so neither do its bits.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gpushap_kernels.cpu.tracing import LANES, trace, trace_row
 from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.clusters import LIMIT, PERIOD, PIECE
 from gpushap_kernels.plans.game import Game
+from gpushap_kernels.plans.paths import Paths
 from gpushap_kernels.plans.patterns import Rounds
 from gpushap_kernels.plans.tables import ALIGNMENT, FIRST_TABLE, LEAVES, NODE, SIZE, TablePlan
 
@@ -46,6 +47,17 @@ class _Tally(NamedTuple):
     by_pattern: Array
 
 
+class _Work(NamedTuple):
+    stacks: Array  # of each row
+    # The first line lists a cluster's cases, and then the background's indices. The others are a stack of
+    # the patterns that those give.
+    lines: Array
+    bits: Array  # this and the next: as in `cpu.leaves`, and then for each player
+    z: Array
+    parts: Array  # of one leaf
+    totals: Array  # of one cluster
+
+
 def fill_entries(
     plan: TablePlan, clusters: slice, events: Array, game: Game, source: Source, codes: Array
 ) -> None:
@@ -53,7 +65,7 @@ def fill_entries(
 
     `codes` has the shape (rows, columns), and no rows stand for every index.
     """
-    own, weights, paths = plan.clusters[clusters], source.weights, game.paths
+    own, weights = plan.clusters[clusters], source.weights
     size, n_players = int(own[:, SIZE].max()), source.players[-1, 0] + 1
     cases, others, tally, sets = len(codes) or size, min(len(weights), size) + 1, None, None
     if len(weights):
@@ -71,15 +83,19 @@ def fill_entries(
         )
     bits = np.full(_PLAYERS + n_players, OFF_PATH)
     bits[-2] = 0
-    _fill(
-        events, clusters.start, plan.steps, plan.clusters, plan.targets, plan.start, isinstance(plan.order, Rounds), plan.entries,
-        paths.tour, paths.parent, paths.left, paths.player, paths.previous, paths.bit, paths.distinct, paths.z,
-        plan.digits, game.leaves, game.columns, source.players, source.coefficients,
-        game.routing.sets, codes, np.zeros((len(codes), plan.slots), np.int32), tally, sets,
-        np.empty((min(own[:, LEAVES].max(), game.deepest + 1) + 1, cases + others + _SCANNED), np.int32),
-        bits, np.ones(Z_SIZE + n_players), np.empty(cases * PIECE),
-        np.zeros(cases * PIECE * int(np.diff(plan.clusters[clusters.start : clusters.stop + 1, FIRST_TABLE]).max())),
-    )  # fmt: skip
+    tables = int(np.diff(plan.clusters[clusters.start : clusters.stop + 1, FIRST_TABLE]).max())
+    levels = min(own[:, LEAVES].max(), game.deepest + 1) + 1
+    work = _Work(
+        np.zeros((len(codes), plan.slots), np.int32),
+        np.empty((levels, cases + others + _SCANNED), np.int32),
+        bits,
+        np.ones(Z_SIZE + n_players),
+        np.empty(cases * PIECE),
+        np.zeros(cases * PIECE * tables),
+    )
+    layout = plan.steps, plan.clusters, plan.digits, plan.targets, plan.start, isinstance(plan.order, Rounds)
+    model = game.leaves, game.columns, source.players, source.coefficients, game.routing.sets
+    _fill(events, clusters.start, layout, game.paths, model, codes, tally, sets, work, plan.entries)
 
 
 @helper
@@ -140,18 +156,23 @@ def _list_indices(
 
 @kernel
 def _fill(
-    events: Array, cluster: int, steps: Array, clusters: Array, targets: Array, start: Array, by_sum: bool, entries: Array,
-    tour: Array, parent: Array, left: Array, player_of: Array, previous: Array, bit_of: Array, distinct: Array, z_of: Array,
-    digits: Array, leaves: Array, columns: int, players: Array, coefficients: Array,
-    sets: Array, codes: Array, stacks: Array, tally: _Tally | None, tally_sets: Array | None,
-    lines: Array, bits: Array, z: Array, parts: Array, totals: Array,
-) -> None:  # fmt: skip
-    """Tours the trees, keeping each player's bit and z up to date.
-
-    Within a cluster, the first of `lines` lists the cases and then the background's indices. The others are a
-    stack of the patterns that those give.
-    """
+    events: Array,
+    cluster: int,
+    layout: tuple[Any, ...],
+    paths: Paths,
+    model: tuple[Any, ...],
+    codes: Array,
+    tally: _Tally | None,
+    tally_sets: Array | None,
+    work: _Work,
+    entries: Array,
+) -> None:
+    """Tours the trees, keeping each player's bit and z up to date."""
     compact()
+    steps, clusters, digits, targets, start, by_sum = layout
+    left, player_of, parent, _, previous, bit_of, distinct, _, z_of, _, tour = paths
+    leaves, columns, players, coefficients, sets = model
+    stacks, lines, bits, z, parts, totals = work
     line, n_rows = lines.shape[1], len(codes)
     root = np.int64(-1)
     n_cases = n_listed = first_table = tables = own = n_others = skipped = np.int64(0)
@@ -260,7 +281,7 @@ def _fill(
 def _write_out(
     totals: Array, cases: int, start: Array, first: int, tables: int, stride: int, entries: Array
 ) -> None:
-    """Leaves the totals at 0. With a `stride` from one sum's entries to the next's, spare sums may be left out."""
+    """Leaves the totals at 0. A `stride` lays the entries out by sum, and spare sums may then be left out."""
     compact()
     for table in range(tables):
         own, end = item(start, first + table), item(start, first + table + 1)

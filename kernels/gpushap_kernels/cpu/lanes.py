@@ -1,7 +1,7 @@
 """Explicit SIMD vectors for Numba. LLVM splits a vector of any width over the registers that the CPU has.
 
 Positions count elements from the start of a contiguous array, and are not checked. Widths are literals.
-Vectors take `+`, `-` and `*`. Those of floats also take `/`, and those of integers `&`, `|`, `^`, `<<` and a logical `>>`.
+Vectors take `+`, `-` and `*`. Floats also take `/`, and integers `&`, `|`, `^`, `<<` and a logical `>>`.
 """
 
 import math

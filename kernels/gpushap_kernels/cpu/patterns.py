@@ -73,7 +73,7 @@ def _trace(
     stack: Array,
     lines: Array,
 ) -> None:
-    """Unlike `tracing.trace`, it treats all steps alike: with clusters this small, branches would be mispredicted."""
+    """It treats all steps alike: on clusters this small, the loops of `tracing.trace` are mispredicted."""
     compact()
     for at in range(0, len(stack), LANES):
         store(lines, at, load(stack, at, LANES))

@@ -16,10 +16,11 @@ def row_slices(n_rows: int, size: int) -> list[slice]:
 
 def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterable[Result]:
     """The result of each task, in order. Ctrl-C or an error waits only for the tasks already running."""
-    return map(work, tasks) if min(threads, len(tasks)) <= 1 else _pooled(work, tasks, threads)
+    return map(work, tasks) if min(threads, len(tasks)) <= 1 else pooled(work, tasks, threads)
 
 
-def _pooled(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
+def pooled(work: Callable[[Task], Result], tasks: Iterable[Task], threads: int) -> Iterator[Result]:
+    """The same, for tasks that are made only as they are needed."""
     pool = ThreadPoolExecutor(threads, thread_name_prefix="gpushap")
     pending: deque[Future[Result]] = deque()
     try:

@@ -118,21 +118,27 @@ class Subtrees:
         tree = paths.tour, paths.left, paths.parent, paths.player, paths.distinct, *self._splits
         scratch = *np.empty((2, len(paths.left)), np.int64), np.full(sums.n_slots, -1)
         pairs = sums if len(sums.partner) else None
-        _measure(roots, most, *tree, pairs, *scratch, slot_start, slots, digits, found)
+        _measure(roots, most, tree, pairs, scratch, slot_start, slots, digits, found)
         return found.T
 
 
 @kernel
 def _measure(
-    roots: Array, most: Array, tour: Array, left: Array, parent: Array, player: Array, distinct: Array,
-    entered: Array, chain: Array, threshold: Array, pairs: Sums | None, members: Array, tests: Array, seen: Array,
-    slot_start: Array, slots: Array, digits: Array, found: Array,
-) -> None:  # fmt: skip
-    """Finds each subtree's size, slots and leaves, unless its size exceeds `most`.
-
-    `members` gets the subtree's splits and then those above it, and `tests` its splits that repeat no other.
-    """
+    roots: Array,
+    most: Array,
+    tree: tuple[Array, ...],
+    pairs: Sums | None,
+    scratch: tuple[Array, ...],
+    slot_start: Array,
+    slots: Array,
+    digits: Array,
+    found: Array,
+) -> None:
+    """Finds each subtree's size, slots and leaves, unless its size exceeds `most`. `digits` may be empty."""
     compact()
+    tour, left, parent, player, distinct, entered, chain, threshold = tree
+    # `members` gets a subtree's splits and then those above it, and `tests` its splits that repeat no other.
+    members, tests, seen = scratch
     for c in range(len(roots)):
         root, limit = item(roots, c), item(most, c)
         size = stride = 1 << item(distinct, root) if limit else 1

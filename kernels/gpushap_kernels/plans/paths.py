@@ -39,7 +39,7 @@ def trace_paths(trees: Ensemble, player: Array) -> Paths:
         left, player.astype(np.int32), parent, depth, previous, bit, distinct, share, z, reach, tour
     )
     parent[:] = previous[:] = -1
-    _trace(*paths, np.full(player.max(initial=0) + 1, -1, np.int32))
+    _trace(paths, np.full(player.max(initial=0) + 1, -1, np.int32))
     return paths
 
 
@@ -71,12 +71,10 @@ def spread(counts: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _trace(
-    left: Array, player: Array, parent: Array, depth: Array, previous: Array, bit: Array, distinct: Array,
-    share: Array, z: Array, reach: Array, tour: Array, latest: Array,
-) -> None:  # fmt: skip
+def _trace(paths: Paths, latest: Array) -> None:
     """`latest` holds each player's lowest edge on the current path."""
     compact()
+    left, player, parent, depth, previous, bit, distinct, share, z, reach, tour = paths
     node, entering = 0, True
     for event in range(len(tour)):
         above = item(parent, node)

@@ -25,8 +25,8 @@ class Rounds(NamedTuple):
     rounds: Array  # (rounds, 8): places in `look_ups`, and the sum
     look_ups: Array  # (look-ups, 2) uint32: where its entries and its cluster's indices start
     places: Array  # of each look-up's sum among the tables' targets
-    # (steps, 3) int32: where a step reads and writes among the lines, which are the stack and then a stretch's
-    # clusters, and -1 if it sets a bit or 0 if it adds
+    # (steps, 3) int32: where a step reads and writes among the lines, which are the stack and then a
+    # stretch's clusters, and -1 if it sets a bit or 0 if it adds
     moves: Array
     n_lines: int
 
@@ -43,7 +43,7 @@ def sort_look_ups(
     itemsize: int,
     most_bits: int,
 ) -> Rounds:
-    """From two arrays over steps, each cluster's first step, and four over tables. `n_sums` is the spare sum."""
+    """From two arrays over steps, each cluster's first step, and four over tables. `n_sums` is spare."""
     first_table = np.flatnonzero(np.diff(cluster, prepend=-1))
     count = (targets < n_sums).sum(axis=1)
     before = np.minimum(

@@ -152,7 +152,7 @@ def _write(
     edge_of_bit: Array,
     ratios: Array,
 ) -> int:
-    """`edge_of_bit` holds each player's lowest edge on the path, and `ratios` each slot's PAIR coefficients."""
+    """`edge_of_bit` has each player's lowest edge on the path, and `ratios` each slot's PAIR coefficients."""
     compact()
     steps, c, shared = plan.steps, plan.coefficients, len(plan.values) > 0
     s = at = 0
