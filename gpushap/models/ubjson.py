@@ -16,12 +16,12 @@ _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _STRING, _OBJECT, _OBJECT_END, _ARRAY, _TYPED = b"S{}[$"
 
 
-def loads(data: bytes) -> Any:
+def loads(data: bytes | bytearray) -> Any:
     """The document in `data`, whose arrays must state their lengths, as XGBoost's do."""
     return _value(data, 0)[0]
 
 
-def _value(data: bytes, at: int) -> tuple[Any, int]:
+def _value(data: bytes | bytearray, at: int) -> tuple[Any, int]:
     """The value that starts at `at`, and where it ends."""
     marker = data[at]
     if marker == _ARRAY:
@@ -37,17 +37,17 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
     return (_CONSTANTS[marker], at + 1) if marker in _CONSTANTS else _number(data, at)
 
 
-def _number(data: bytes, at: int) -> tuple[Any, int]:
+def _number(data: bytes | bytearray, at: int) -> tuple[Any, int]:
     layout = _NUMBERS[data[at]]
     return layout.unpack_from(data, at + 1)[0], at + 1 + layout.size
 
 
-def _string(data: bytes, at: int) -> tuple[str, int]:
+def _string(data: bytes | bytearray, at: int) -> tuple[str, int]:
     length, at = _number(data, at)
     return data[at : at + length].decode(), at + length
 
 
-def _array(data: bytes, at: int) -> tuple[Any, int]:
+def _array(data: bytes | bytearray, at: int) -> tuple[Any, int]:
     if data[at] == _TYPED:  # $, the type, #, the length
         length, start = _number(data, at + 3)
         array = np.frombuffer(data, _DTYPES[data[at + 1]], length, start)

@@ -35,7 +35,7 @@ def read(model: Any) -> Imported:
         raise unfitted(model)
     booster = model.get_booster() if is_wrapper else model
     try:
-        document = ubjson.loads(bytes(booster.save_raw("ubj")))
+        document = ubjson.loads(booster.save_raw("ubj"))
     except xgboost.core.XGBoostError as error:
         raise unfitted(model) from error
     learner = document["learner"]

@@ -59,8 +59,8 @@ def codes_of(column: Any, name: str, categories: Categories, first_row: int = 0)
             problem = "the model takes a text or a whole number as this category, and no missing value"
             raise CellError(first_row + int(np.argmax(unusable)), name, problem)
         return hashed
-    if None not in (found := [known.get(value) for value in distinct]):  # spares a pass over all the labels
-        return np.array([*found, np.nan])[places]
+    if all(value in known for value in distinct):  # spares a pass over all the labels
+        return np.array([*(known[value] for value in distinct), np.nan])[places]
     # A file does not say whether 7 is a number or a text, so each stands for the other.
     spelled = {_as_number(label): code for label, code in known.items() if _as_number(label) is not None}
     texts = all(isinstance(label, str) for label in known)

@@ -19,6 +19,7 @@ class Compiled(NamedTuple):
     registers: int
     spilled: int  # bytes
     stack: int  # bytes: arrays that could not be kept in registers
+    cubin: bytes  # of the whole source
 
     @property
     def float64_operations(self):
@@ -33,12 +34,12 @@ def _library():
     return [ctypes.CDLL(path) for path in sorted(paths, key=lambda path: "builtins" not in path)][-1]
 
 
-def _text(program, what):
+def _output(program, what):
     size = ctypes.c_size_t()
     getattr(_library(), f"nvrtcGet{what}Size")(program, ctypes.byref(size))
     text = ctypes.create_string_buffer(size.value)
     getattr(_library(), f"nvrtcGet{what}")(program, text)
-    return text.value.decode()
+    return text.raw
 
 
 def compile_kernels(source, options, architecture):
@@ -48,7 +49,8 @@ def compile_kernels(source, options, architecture):
     # CuPy always adds -ftz=true.
     flags = [x.encode() for x in (*options, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v")]
     status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
-    log, ptx = _text(program, "ProgramLog"), _text(program, "PTX")
+    log, ptx = (_output(program, what).rstrip(b"\0").decode() for what in ("ProgramLog", "PTX"))
+    cubin = _output(program, "CUBIN")
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     assert status == 0 and "warning" not in log, log
     bodies = {body.partition("(")[0]: body for body in ptx.split(".entry ")[1:]}
@@ -56,7 +58,7 @@ def compile_kernels(source, options, architecture):
         r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers"
     )
     return {
-        name: Compiled(bodies[name], int(registers), int(spilled), int(stack))
+        name: Compiled(bodies[name], int(registers), int(spilled), int(stack), cubin)
         for name, stack, spilled, registers in re.findall(report, log, re.DOTALL)
     }
 
@@ -69,7 +71,7 @@ def _print_report():
         for options in map(runtime.compiler_options, registration(file).SPECIALISATIONS):
             built = [compile_kernels(runtime.read_source(file), options, arch) for arch in ARCHITECTURES]
             for name in built[0]:
-                print(name, *options[1:], *(each[name][1:] for each in built))
+                print(name, *options[1:], *(each[name][1:4] for each in built))
 
 
 if __name__ == "__main__":

@@ -3,17 +3,20 @@
 import functools
 import math
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from fractions import Fraction
 
+import numba
 import numpy as np
 import pytest
 
 from gpushap import TreeExplainer
 from gpushap.background import Background
 from gpushap.models.trees import Tree
+from gpushap_kernels.cpu import tables
 from tests import oracles
 from tests.oracles import assert_close
 from tests.trees.forests import as_forest, chain, path_worth, predict, random_rows, random_tree
@@ -180,3 +183,15 @@ def test_the_kernels_are_right_and_vectorised_with_avx2_alone(tmp_path):
         [sys.executable, "-c", AVX2_CHECK, __file__], env=os.environ | cpu, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(os.uname().machine not in ("aarch64", "arm64"), reason="NEON is an Arm extension")
+@pytest.mark.parametrize("route", ["tables"], indirect=True)
+def test_the_table_kernel_is_vectorised_with_neon(route):
+    forest, rows, *_ = problem(1, False)
+    TreeExplainer(forest, device="cpu")(rows)
+    uncached = numba.njit(error_model="numpy")(tables._run.py_func)  # cached code cannot be inspected
+    uncached.compile(signature := next(each for each in tables._run.signatures if "float32" in str(each)))
+    code = uncached.inspect_asm(signature)
+    assert re.search(r"fadd(\.4s|\s+v\d+\.4s)", code) and re.search(r"cmh[is](\.8h|\s+v\d+\.8h)", code)
+    assert not re.search(r"fadd\s+s\d", code)

@@ -174,8 +174,9 @@ def _fill(
     leaves, columns, players, coefficients, sets = model
     stacks, lines, bits, z, parts, totals = work
     line, n_rows = lines.shape[1], len(codes)
-    root = np.int64(-1)
-    n_cases = n_listed = first_table = tables = own = n_others = skipped = np.int64(0)
+    zero: Any = np.int64(0)  # a literal would have Numba compile each helper twice
+    root = zero - 1
+    n_cases = n_listed = first_table = tables = own = n_others = skipped = zero
     for part in range(0, events.size, 2):
         for event in range(item(events, part), item(events, part + 1)):
             if skipped:
@@ -194,7 +195,7 @@ def _fill(
                 if node == root:
                     stride = by_sum * (n_cases if n_rows else n_cases + -n_cases % ALIGNMENT)
                     _write_out(totals, n_cases, start, first_table, tables, stride, entries)
-                    root, cluster = np.int64(-1), cluster + 1
+                    root, cluster = zero - 1, cluster + 1
                 continue
 
             if root >= 0:

@@ -61,7 +61,10 @@ def add_run(
             ]
             if squares == 1:
                 return loaded
-            return [_shuffled(builder, *loaded[r::_SIDE], list(range(kind.count))) for r in range(_SIDE)]
+            return [
+                _shuffled(builder, loaded[r], loaded[r + _SIDE], list(range(kind.count)))
+                for r in range(_SIDE)
+            ]
 
         with cgutils.for_range_slice(builder, number(0), n_rows, number(kind.count)) as (row, _):
             for total, entry in zip(totals, look_up(number(0), row), strict=True):
@@ -102,7 +105,7 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
         return _shuffled(builder, a, b, picks)
 
     def within_halves(four: list[Any]) -> list[Any]:
-        zipped = [(mixed(*four[:2], order), mixed(*four[2:], order)) for order in _ZIPS]
+        zipped = [(mixed(four[0], four[1], order), mixed(four[2], four[3], order)) for order in _ZIPS]
         return [mixed(a, b, order) for a, b in zipped for order in _PAIRS]
 
     halves = list(zip(within_halves(rows[:4]), within_halves(rows[4:]), strict=True))
