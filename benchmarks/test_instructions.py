@@ -14,6 +14,7 @@ from gpushap_kernels.cuda import runtime, trees
 from gpushap_kernels.cuda.tables import pack_tables
 from gpushap_kernels.plans.game import make_game, make_sums
 from gpushap_kernels.plans.schedule import make_schedule
+from gpushap_kernels.plans.tables import FIRST_STEP, OWN_STEP
 from tests.cuda_host import nvrtc
 
 
@@ -36,7 +37,7 @@ def loops_of(cubin, folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed only on Linux")
 def test_instructions_for_a_row(tmp_path, record):
-    """An upper bound: each step counts as the longest loop over steps, unrolled or not, has it."""
+    """Each loop's body, whole, times how often the plan goes round it."""
     forest, dtype = import_forest(workloads.xgboost_model("flights", 6)), np.dtype(np.float32)
     game = make_game(forest.trees, forest.routing, np.arange(forest.trees.n_features))
     sums = make_sums(len(game.players), 1, np.empty((0, 2), int))
@@ -54,11 +55,24 @@ def test_instructions_for_a_row(tmp_path, record):
     reading = sorted((loop for loop in loops if steps_in(loop)), key=len)
     *over_steps, over_tables, over_stretches = reading
     assert all(loop[0] in over_tables for loop in over_steps) and over_tables[0] in over_stretches
-    step = max(len(loop) / steps_in(loop) for loop in over_steps)
-    table = len(set(over_tables).difference(*over_steps))
-    rest = (len(instructions) - len(over_tables)) * (len(program.arguments[2]) - 1)
-    total = (step * len(plan.steps) + table * len(plan.targets) + rest) / program.thread_rows
-    record.figure(f"run_tables: each of {len(plan.steps):,} steps, for a thread", step, "instructions")
-    record.figure(f"run_tables: each of {len(plan.targets):,} tables, for a thread", table, "instructions")
+    # Only the steps down to a cluster store to the stack.
+    down, own = (
+        max(
+            len(loop) / steps_in(loop)
+            for loop in over_steps
+            if any("STS" in instructions[at] for at in loop) == stores
+        )
+        for stores in (True, False)
+    )
+    n_down = (plan.clusters[:-1, OWN_STEP] - plan.clusters[:-1, FIRST_STEP]).sum()
+    parts = {
+        "steps down to a cluster": (n_down, down),
+        "steps within one": (len(plan.steps) - n_down, own),
+        "tables": (len(plan.targets), len(set(over_tables).difference(*over_steps))),
+        "stretches": (len(program.arguments[2]) - 1, len(instructions) - len(over_tables)),
+    }
+    for name, (count, each) in parts.items():
+        record.figure(f"run_tables: each of {count:,} {name}, for a thread", each, "instructions")
+    total = sum(count * each for count, each in parts.values()) / program.thread_rows
     record.figure("run_tables: a row of flights", total, "instructions", at_most=120_000)
     record.figure("run_tables: spilled", kernel.spilled, "bytes", at_most=0)

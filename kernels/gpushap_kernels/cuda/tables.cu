@@ -18,9 +18,9 @@ struct __align__(16) Table {
   unsigned first_entry, number, places[2];
 };
 
-__device__ __forceinline__ Pack<bool, ROWS> test(Step step, const Integers* __restrict__ codes, int pitch,
+__device__ __forceinline__ Pack<bool, ROWS> test(Step step, const char* __restrict__ codes, unsigned line_bytes,
                                                  const unsigned* __restrict__ sets) {
-  const Integers code = codes[(long long)step.column * pitch];
+  const Integers code = *reinterpret_cast<const Integers*>(codes + 1ull * unsigned(step.column) * line_bytes);
   Pack<bool, ROWS> left;
   if (HAS_SETS && step.width == IN_SET) {
     for (int r = 0; r < ROWS; ++r) left.at[r] = in_set(code.at[r], step.low, sets);
@@ -38,7 +38,8 @@ run_tables(const Step* __restrict__ steps, const Table* __restrict__ tables, con
            unsigned char* scratch, long long block_bytes, Reals* __restrict__ lines) {
   const int own = blockIdx.x * THREADS + threadIdx.x;
   if (own >= pitch) return;
-  codes += own;
+  const char* own_codes = reinterpret_cast<const char*>(codes + own);
+  const unsigned line_bytes = pitch * sizeof(Integers);
   Workspace shared{on_chip};
   const auto sums = shared.take<Reals>(n_sums);
   const auto stack = overflow(shared, scratch, block_bytes).take<Integers>(n_slots);
@@ -55,16 +56,17 @@ run_tables(const Step* __restrict__ steps, const Table* __restrict__ tables, con
 #pragma unroll 1
         for (int s = table.first_step; s < table.own_step; ++s) {
           const Step step = steps[s];
-          const auto left = test(step, codes, pitch, sets);
+          const auto left = test(step, own_codes, line_bytes, sets);
           Integers pattern = stack[step.action >> 8];
-          for (int r = 0; r < ROWS; ++r) pattern.at[r] |= (left.at[r] == bool(step.action & 128)) << (step.action & 31);
+          const int failure = 1 << (step.action & 31);
+          for (int r = 0; r < ROWS; ++r) pattern.at[r] |= left.at[r] == bool(step.action & 128) ? failure : 0;
           stack[(step.action >> 8) + 1] = pattern;
         }
         index = stack[table.depth];
-#pragma unroll 4
+#pragma unroll 2
         for (int s = table.own_step; s < table.end_step; ++s) {
           const Step step = steps[s];
-          const auto left = test(step, codes, pitch, sets);
+          const auto left = test(step, own_codes, line_bytes, sets);
           for (int r = 0; r < ROWS; ++r) index.at[r] += left.at[r] ? 0 : step.action;
         }
       }
