@@ -16,11 +16,11 @@ from gpushap.models.forest import Forest
 from gpushap.tables.schema import Schema
 from gpushap.tables.table import as_table
 from gpushap_kernels.arrays import AnyArray, Array
-from gpushap_kernels.cpu.averaging import tree_means
+from gpushap_kernels.cpu.averaging import leaf_shares
 from gpushap_kernels.cpu.routing import encode, predict
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.plans.coalitions import plan_linked_forest
-from gpushap_kernels.plans.game import cover_mean
+from gpushap_kernels.plans.game import cover_mean, forest_mean
 from gpushap_kernels.plans.schedule import Rescale
 from gpushap_kernels.plans.table_values import Reference
 
@@ -81,17 +81,19 @@ def background_baseline(forest: Forest, data: Any, is_rescaled: bool, threads: i
     def read(span: slice) -> tuple[Array, Array]:
         with _blamed_on_background():
             matrix = on_host(table.matrix(span.start, span.stop))
-        codes[:, span] = block = encode(routing.columns, matrix)
         if linked is None:
+            codes[:, span] = block = encode(routing.columns, matrix)
             return predict(trees, routing, block), weights[span]
-        mean = tree_means(linked, routing.columns, matrix[:1], np.zeros((1, len(codes)), bool), matrix, 1)
-        return mean[0], weights[span].sum(keepdims=True)
+        reach, codes[:, span] = leaf_shares(linked, routing.columns, matrix)
+        return forest_mean(trees, reach)[None], weights[span].sum(keepdims=True)
 
     sums, line_weights = map(np.concatenate, zip(*in_threads(read, spans, threads), strict=True))
     frame = table.inputs
     if schema.names is None and isinstance(frame, pd.DataFrame) and frame.columns.dtype.kind != "i":
         schema = replace(schema, names=table.names)
-    reference = Reference(codes.compress(weights > 0, axis=1), weights[weights > 0])
+    reference = Reference(
+        codes if weights.all() else codes.compress(weights > 0, axis=1), weights[weights > 0]
+    )
     return Baseline(schema, reference, sums[line_weights > 0], line_weights[line_weights > 0])
 
 

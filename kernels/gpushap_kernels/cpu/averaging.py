@@ -57,6 +57,13 @@ def tree_means(
     return means
 
 
+def leaf_shares(forest: LinkedForest, columns: Columns, matrix: Array) -> tuple[Array, Array]:
+    """The share of the rows that reaches each leaf, over nodes, and their codes as `encode` gives them."""
+    blocks = encode_blocks(columns, matrix, _LANES)
+    counts = _counts(forest, blocks, len(matrix), np.ones((1, len(columns.feature)), bool), 1)
+    return counts[:, 0] / len(matrix), np.hstack(list(blocks[:, :-1]))[:, : len(matrix)]
+
+
 def _counts(forest: LinkedForest, codes: Array, n_rows: int, obeys: Array, threads: int) -> Array:
     """How many rows reach each leaf: (nodes, coalitions)."""
 

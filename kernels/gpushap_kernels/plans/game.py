@@ -79,7 +79,12 @@ def by_column(game: Game, chosen: Array) -> Array:
 
 def cover_mean(trees: Ensemble) -> Array:
     """(outputs,): the mean of the sum of the trees over the training rows."""
-    means = _tree_means(trees, trace_paths(trees, trees.feature).reach)
+    return forest_mean(trees, trace_paths(trees, trees.feature).reach)
+
+
+def forest_mean(trees: Ensemble, reach: Array) -> Array:
+    """The same over any rows, given the share of them that reaches each leaf."""
+    means = _tree_means(trees, reach)
     mean = np.zeros(trees.n_outputs)
     np.add.at(mean, trees.tree_output[:, None] + np.arange(trees.value.shape[1]), means)
     return mean

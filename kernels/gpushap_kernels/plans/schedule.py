@@ -23,7 +23,9 @@ KEPT_BYTES = 640 << 20  # sections beyond this are built again for each batch
 SECTION_BYTES = 128 << 20  # a single tree may be larger, but never its tables beyond MOST_TABLE_BYTES
 MOST_TABLE_BYTES = 512 << 20
 SMALL_BYTES = 128 << 20  # tables beyond this are built only for a call that pays for them by itself
-TYPICAL_BATCH = 20_000  # the rows over which the cost of building tables is spread
+# The rows over which the cost of building tables is spread. Against a background even the largest tables
+# win in the end, and in choosing a route the smaller number keeps a modest call from waiting on them.
+TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
 _MIXING_GAIN = 1.1
 
 Plan: TypeAlias = TablePlan | WalkPlan | ContrastPlan
@@ -167,7 +169,10 @@ def _cheapest_tables(
         costs = _table_costs(game, cut, machine.dtype, reference)
         typical = costs.look_up + costs.whole / TYPICAL_BATCH
         choices.append((cut, costs, np.where(costs.nbytes <= MOST_TABLE_BYTES, typical, np.inf)))
-    return min(choices, key=lambda choice: np.minimum(choice[2], other_cost).sum())
+    cut, costs, typical = min(choices, key=lambda choice: np.minimum(choice[2], other_cost).sum())
+    if reference is not None:
+        typical += costs.whole / TYPICAL_BATCH_WITH_BACKGROUND - costs.whole / TYPICAL_BATCH
+    return cut, costs, typical
 
 
 def _table_costs(game: Game, cut: Clusters, dtype: np.dtype[Any], reference: Reference | None) -> _TableCosts:
@@ -182,7 +187,7 @@ def _table_costs(game: Game, cut: Clusters, dtype: np.dtype[Any], reference: Ref
     # Half a cluster's own bits are about those that a leaf adds to the bits above it.
     bits = np.minimum(np.log2(size), game.paths.distinct[roots] / 2 + np.log2(size) / 2 + 0.5)
     distinct = np.minimum(others, 2**bits)
-    pattern = 10 * np.minimum(1.5**bits, others * 0.6**bits + 1) if others else 10 * bits
+    pattern = 40 * np.minimum(1.5**bits, others * 0.6**bits + 1) if others else 10 * bits
     tally = 2 * others + 5 * leaves * np.minimum(others, size)
     numbers = cut.n_slots if cut.permuted_bits else tables * PIECE
     n_nodes = game.parts[:, END] - game.parts[:, ROOT]
