@@ -93,3 +93,9 @@ def pytest_terminal_summary(terminalreporter, config):
     if record := config.stash.get(RECORD, None):
         record.write(config.getoption("--out"))
         terminalreporter.write_line(f"\n{record.as_markdown()}\nWritten to {config.getoption('--out')}")
+
+
+def pytest_collection_modifyitems(items):
+    """The tree engine's figures come first, in case a run is stopped."""
+    first = ["test_trees", "test_few_rows", "test_resources", "test_peak"]
+    items.sort(key=lambda item: [*first, item.path.stem].index(item.path.stem))

@@ -7,7 +7,7 @@ which way the row goes at the cluster's own splits. Splits that differ only in t
 cases and not 2**k, and a test that a cluster repeats, as all of CatBoost's trees do, counts once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,9 +142,10 @@ def _measure(
     for c in range(len(roots)):
         root, limit = item(roots, c), item(most, c)
         size = stride = 1 << item(distinct, root) if limit else 1
-        event, n_members, n_tests, n_slots = item(entered, root), 0, 0, 0
+        event, n_members, n_slots = item(entered, root), 0, 0
+        n_tests: Any = np.int64(0)  # a literal would have Numba compile the helper twice
         while item(tour, event) != ~root and size <= limit:
-            node, event = item(tour, event), event + 1
+            node, event = np.int64(item(tour, event)), event + 1
             if node >= 0 and item(left, node) >= 0:
                 _, radix, _, same = _place_in_chain(node, tests, n_tests, chain, threshold)
                 put(members, n_members, node)
@@ -186,7 +187,7 @@ def _measure(
 
 
 @helper
-def _place_in_chain(node: int, tests: Array, count: int, chain: Array, threshold: Array) -> tuple[int, ...]:
+def _place_in_chain(node: Any, tests: Array, count: int, chain: Array, threshold: Array) -> tuple[int, ...]:
     """Among `tests`: the first of its chain, the chain's cases, the node's rank from 1, and its own test."""
     compact()
     first, radix, rank, same = -1, 1, 1, -1
