@@ -1,9 +1,15 @@
 """A progress bar that appears only on long work."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _DELAY_SECONDS = 2.0
+
+
+def _may_be_watched() -> bool:
+    """Asked before importing tqdm, which a short script would notice."""
+    return "IPython" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 @contextmanager
@@ -12,7 +18,7 @@ def progress_bar(rows: int, show: bool | None) -> Iterator[Callable[[float], obj
 
     `show=None` draws the bar on a terminal or in a notebook, once the work has lasted two seconds.
     """
-    if show is False or (show is None and rows <= 1):
+    if show is False or (show is None and (rows <= 1 or not _may_be_watched())):
         yield lambda done: None
         return
     from tqdm.auto import tqdm

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.background import as_background
+from gpushap_kernels.ensemble import Ensemble
 
 
 def of_file(path: str | os.PathLike[str]) -> str:
@@ -26,6 +27,8 @@ def of_value(value: Any) -> str:
 
 
 def _pieces(value: Any) -> Iterator[bytes]:
+    if isinstance(value, Ensemble):  # as in the fingerprints that result folders hold
+        value = dataclasses.replace(value, set_codes=value.set_codes.astype(np.int64))
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):

@@ -139,7 +139,7 @@ def _values(trees: Sequence[Tree], sizes: Array, n_outputs: int) -> Array:
 def _category_sets(
     trees: Sequence[Tree], start: Array, position: Array, is_split: Array
 ) -> tuple[Array, Array, Array]:
-    sets = {}
+    sets, largest = {}, 0
     for number, tree in enumerate(trees):
         for node, listed in dict(tree.categories).items():
             codes = np.asarray(listed).ravel()
@@ -151,17 +151,15 @@ def _category_sets(
                 )
             at = position[start[number] + node]
             if at >= 0 and is_split[at]:
-                sets[at] = codes
-    nodes = sorted(sets)
+                sets[at], largest = codes, max(largest, int(codes.max(initial=0)))
+    nodes, dtype = sorted(sets), np.int32 if largest < 2**31 - 1 else np.int64  # there may be many millions
     is_categorical, counts = np.zeros(len(is_split), bool), np.zeros(len(is_split) + 1, np.int64)
     is_categorical[nodes] = True
     counts[1:][nodes] = [len(sets[node]) for node in nodes]
     return (
         is_categorical,
         np.cumsum(counts),
-        np.concatenate(
-            [np.empty(0, np.int64), *(sets[node] for node in nodes)], dtype=np.int64, casting="unsafe"
-        ),
+        np.concatenate([np.empty(0, dtype), *(sets[node] for node in nodes)], dtype=dtype, casting="unsafe"),
     )
 
 

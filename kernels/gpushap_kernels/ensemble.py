@@ -27,7 +27,7 @@ class Ensemble:
     blank_is_missing: Array  # (nodes,) bool: values within `blank` count as missing, as NaN does
     is_categorical: Array  # (nodes,) bool
     set_start: Array  # (nodes + 1,) int64, into `set_codes`
-    set_codes: Array  # int64: category c holds the values from c up to, but not including, c + 1
+    set_codes: Array  # integers: category c holds the values from c up to, but not including, c + 1
     share: Array  # (nodes,) float64: the part of its parent's cover that a node takes; siblings sum to 1
     value: Array  # (nodes, 1 or n_outputs) float64, 0 at a split
     blank: tuple[float, float]  # a closed interval

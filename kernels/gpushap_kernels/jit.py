@@ -6,17 +6,19 @@ for the calls that do not take it.
 """
 
 import functools
-import gc
 import hashlib
 import re
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event, types
 from numba.extending import intrinsic
+
+from gpushap_kernels.collector import collector_paused
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,30 +61,23 @@ def compact(_: Any) -> Any:
 
 
 class _Compilations(event.Listener):
-    """Hears of what Numba's cache lacks, under its compiler's lock.
+    """Hears of what Numba's cache lacks, under its compiler's lock, and says once why the call is slow."""
 
-    It says once, on a terminal, why the call is slow. It also holds off the garbage collector, which would
-    spend a tenth of the time on searching the modules that the program has imported.
-    """
-
-    has_spoken = False
-    paused_for: object = None
+    def __init__(self) -> None:
+        self._has_spoken, self._under_way = False, list[ExitStack]()
 
     def on_start(self, compilation: Any) -> None:
-        dispatcher = compilation.data["dispatcher"]
-        if not str(dispatcher.py_func.__module__).startswith(__package__):
+        self._under_way.append(ExitStack())
+        if not str(compilation.data["dispatcher"].py_func.__module__).startswith(__package__):
             return
-        if not self.has_spoken and sys.stderr is not None and sys.stderr.isatty():
-            self.has_spoken = True
+        self._under_way[-1].enter_context(collector_paused())
+        if not self._has_spoken and sys.stderr is not None and sys.stderr.isatty():
+            self._has_spoken = True
             print(NOTICE, file=sys.stderr, flush=True)
-        if gc.isenabled():
-            self.paused_for = dispatcher
-            gc.disable()
 
     def on_end(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"] is self.paused_for:
-            self.paused_for = None
-            gc.enable()
+        if self._under_way:
+            self._under_way.pop().close()
 
 
 event.register("numba:compile", _Compilations())

@@ -14,9 +14,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import gpushap
 from gpushap import Background, InputError
+from gpushap.batch.fingerprints import of_value
 from gpushap.batch.folder import Folder
 from gpushap.batch.loading import read_manifest
 from gpushap.batch.recipe import Recipe
+from gpushap.models.trees import Tree, flatten
 from tests.batch import shop
 
 TABLE = shop.table()
@@ -280,3 +282,9 @@ def test_the_stored_result_of_the_first_release_still_opens():
         True,
     ]
     assert pd.read_parquet(folder).prediction.tolist() == [2.5, 4.5, 10.5, 12.5, 18.5, 20.5]
+
+
+def test_trees_with_categories_keep_the_fingerprint_that_released_jobs_hold():
+    tree = Tree([1, -1, -1], [2, -1, -1], [0, 0, 0], [0, 0, 0], [0, 1, 2], [2, 1, 1], categories={0: [1, 5]})
+    released = "4607f84033b74eee6ce31db249c27b71ea00f04e5e1e906829ab5f22b12b9e6f"
+    assert of_value(flatten([tree], 1, 1, (0.0, 0.0), False)) == released

@@ -27,6 +27,7 @@ _SIZE, _SLOTS, _LEAVES = range(3)
 # In cycles, as measured on Zen 4: looking a row up in one table, an entry, and a leaf's part in an entry.
 LOOK_UP, ENTRY, LEAF_ENTRY = 3.3, 80.0, 6.0
 _LARGEST_JOIN = 4096  # entries: beyond this a cluster has at most three tests, which take no more room joined
+_LARGEST_PERMUTED_JOIN = 32  # one permute: larger look-ups lose more in the cache than joining saves
 
 
 class Clusters(NamedTuple):
@@ -87,6 +88,8 @@ class Subtrees:
         every = Clusters(nodes, self._size[nodes], self._n_slots[nodes], self._leaves[nodes], permuted_bits)
         cost = np.full(len(left), np.inf)
         cost[nodes] = every.look_up_cost(itemsize) + every.entry_cost / batch
+        if permuted_bits:
+            cost[(self._leaves > 2) & (self._size > _LARGEST_PERMUTED_JOIN)] = np.inf
         best = cost.copy()
         for level in reversed(self._levels):
             best[level] = np.minimum(cost[level], best[left[level]] + best[left[level] + 1])

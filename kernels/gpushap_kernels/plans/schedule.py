@@ -22,7 +22,9 @@ from gpushap_kernels.plans.walk import FIELDS, WalkPlan, plan_walk, walk_sizes
 KEPT_BYTES = 640 << 20  # sections beyond this are built again for each batch
 SECTION_BYTES = 128 << 20  # a single tree may be larger, but never its tables beyond MOST_TABLE_BYTES
 MOST_TABLE_BYTES = 512 << 20
-SMALL_BYTES = 128 << 20  # tables beyond this are built only for a call that pays for them by itself
+# Larger tables are built only for a call that pays for them by itself. Without a background, small calls have
+# less to spare, and so they add up towards the first section too.
+SMALL_BYTES = 128 << 20
 # The rows over which the cost of building tables is spread. Against a background even the largest tables
 # win in the end, and in choosing a route the smaller number keeps a modest call from waiting on them.
 TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
@@ -127,7 +129,9 @@ def make_schedule(
             assert cut is not None
             own = _TableCosts(*(each[group].sum() for each in costs))
             tables, held = Tables(game, sums, cut, group, dtype, reference), held + float(own.nbytes)
-            deferral = Deferral(tables, own.whole, own.call, own.row, is_small)
+            deferral = Deferral(
+                tables, own.whole, own.call, own.row, is_small or (not has_background and not sections)
+            )
             build = functools.partial(tables.in_full, threads)
             sections.append(Section(build, own.look_up, held <= KEPT_BYTES, deferral))
 

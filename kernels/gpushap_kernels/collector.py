@@ -1,0 +1,17 @@
+"""Holds off Python's garbage collector during work that makes many objects and little garbage."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For importing and compiling, a tenth of whose time would go to searching the modules already loaded."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
