@@ -26,7 +26,8 @@ from gpushap_kernels.plans.walk import WalkPlan
 _Work: TypeAlias = Plan | Tables
 _LANES = {TablePlan: tracing.LANES, Tables: tracing.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
 _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
-_CACHED_ROW_BYTES = 2 << 20  # cluster tables are large, so they take more rows, as far as those stay in cache
+_PATTERN_BATCH_ROWS = 8192  # tables are large, so they take more rows
+_CACHED_ROW_BYTES = 2 << 20  # cluster tables only as many as stay in cache, since each run returns to them
 _BATCH_BYTES = 16 << 20
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
 _LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
@@ -87,8 +88,10 @@ def _sizes(schedule: Schedule, plan: _Work, cost: float, n_rows: int, threads: i
         return max(int(count) // lanes, 1) * lanes
 
     fair_share = -(-n_rows // (threads * lanes)) * lanes
-    is_clustered = isinstance(plan, TablePlan) and isinstance(plan.order, Runs)
-    most = max(_BATCH_ROWS, is_clustered * _CACHED_ROW_BYTES / row_bytes)
+    most: float = _BATCH_ROWS
+    if isinstance(plan, TablePlan):
+        is_clustered = isinstance(plan.order, Runs)
+        most = max(most, _CACHED_ROW_BYTES / row_bytes) if is_clustered else _PATTERN_BATCH_ROWS
     batch = in_lanes(min(most, _BATCH_BYTES / row_bytes, _LONGEST_CYCLES / cost, fair_share))
     wanted = min(_TASK_CYCLES / cost, _BATCH_BYTES / (8 * game.trees.n_features), fair_share / 4)
     return batch, max(int(wanted) // batch, 1) * batch

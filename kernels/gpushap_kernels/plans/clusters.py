@@ -26,6 +26,7 @@ _SIZE, _SLOTS, _LEAVES = range(3)
 
 # In cycles, as measured on Zen 4: looking a row up in one table, an entry, and a leaf's part in an entry.
 LOOK_UP, ENTRY, LEAF_ENTRY = 3.3, 80.0, 6.0
+_TRACE = 0.4  # finding a row's index in a cluster of pattern tables; LOOK_UP includes its own
 _LARGEST_JOIN = 4096  # entries: beyond this a cluster has at most three tests, which take no more room joined
 _LARGEST_PERMUTED_JOIN = 32  # one permute: larger look-ups lose more in the cache than joining saves
 
@@ -56,7 +57,8 @@ class Clusters(NamedTuple):
         bits = np.maximum(np.frexp(self.size - 1)[1], 4)
         widths = np.arange(bits.max(initial=0) + 1)
         permute = itemsize * (0.025 + 2.0**widths * itemsize / 8192)
-        return self.n_slots * np.where(widths <= self.permuted_bits, permute, 1.5 + widths / 8)[bits]
+        each = np.where(widths <= self.permuted_bits, permute, 1.5 + widths / 8)
+        return _TRACE + self.n_slots * each[bits]
 
 
 class Cut(NamedTuple):
