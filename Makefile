@@ -3,13 +3,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-consumers lint benchmark
+.PHONY: demo test torch test-consumers lint benchmark
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+# PyTorch is large, so the tests that need it are skipped until this has run.
+torch: $(VENV)/has-test
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0
+	$(BIN)/python -c "import torch"
 
 # Libraries that compute with shap pin older packages, so they get an environment of their own.
 test-consumers:

@@ -35,7 +35,7 @@ def share_of_the_peak():
     model, X = workloads.xgboost_model("flights", 6), workloads.flights()[0][:ROWS]
     explainer = TreeExplainer(model, device="cpu")
     explainer(X)
-    schedule = explainer._latest[1]._plain[0]
+    schedule = explainer._route._latest[1]._plain[0]
     plan, routing = schedule.sections[0].plan(), schedule.game.routing
     codes = encode_blocks(routing.columns, X.to_numpy(), LANES)
     out, numbers = np.zeros((len(codes), schedule.sums.size + 1, LANES)), np.zeros(WIDTH, np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpushap.errors import InputError
+from gpushap.explanation import on_host
 from gpushap_kernels.arrays import Array
 
 
@@ -29,7 +30,7 @@ def shares(background: Background, n_rows: int) -> Array:
     if background.weights is None:
         return np.full(n_rows, 1 / n_rows)
     try:
-        weights = np.asarray(background.weights, np.float64)
+        weights = np.asarray(on_host(background.weights), np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"the background's weights must be numbers: {error}") from None
     if weights.shape != (n_rows,):

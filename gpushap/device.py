@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from gpushap.errors import DeviceError
-from gpushap.settings import require_choice
+from gpushap.validation import require_choice
 from gpushap_kernels.cuda import runtime
 
 

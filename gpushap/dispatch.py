@@ -1,31 +1,34 @@
 """Chooses a method for a model: the best exact one, or else KernelSHAP."""
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 from gpushap.background import as_background
 from gpushap.coalitions.adapters import compiled
-from gpushap.coalitions.formats import count_columns
 from gpushap.coalitions.heads import Head
 from gpushap.coalitions.images import Superpixels
 from gpushap.errors import InputError
-from gpushap.explainers.catboost import CatBoostExplainer
 from gpushap.explainers.exact import ExactExplainer
 from gpushap.explainers.kernel import KernelExplainer
 from gpushap.explainers.linear import LinearExplainer
 from gpushap.explainers.permutation import PermutationExplainer
-from gpushap.explainers.pipeline import PipelineExplainer
 from gpushap.explainers.sampling import SamplingExplainer
 from gpushap.explainers.tree import TreeExplainer
 from gpushap.models.errors import NotAForest
-from gpushap.models.importing import is_tree_model
 from gpushap.models.linear import is_linear_model
 from gpushap.models.outputs import library_of
-from gpushap.models.pipeline import is_pipeline, split_pipeline
-from gpushap.settings import require_choice
-from gpushap.tables.names import listed
+from gpushap.models.unwrapping import final_model, holds_trees
+from gpushap.tables.table import count_columns
+from gpushap.validation import (
+    read_feature_names,
+    read_groups,
+    read_interactions,
+    require_choice,
+    require_known,
+)
 
-_CALL_OPTIONS = ("y", "interactions", "offset", "first_row")
+_CALL_OPTIONS = ("y", "interactions", "offset", "first_row", "check_additivity")
 _ANY_MODEL: dict[str, type] = {
     "exact": ExactExplainer,
     "kernel": KernelExplainer,
@@ -45,12 +48,12 @@ def explain(
     need no background. `options` go to the explainer or to its call. A Dask frame gives a lazy Dask frame.
     """
     call_options = _given({name: options.pop(name, None) for name in _CALL_OPTIONS})
-    if call_options.get("interactions") is False:
-        del call_options["interactions"]
+    if (interactions := read_interactions(call_options.pop("interactions", False))) is not False:
+        call_options["interactions"] = interactions
     explainer = make_explainer(
         model, background, method, device, interactions="interactions" in call_options, **options
     )
-    _require_known(call_options, _parameters(explainer.__call__), type(explainer))
+    require_known(call_options, _parameters(explainer.__call__), type(explainer).__name__)
     if library_of(type(X)).startswith("dask"):
         from gpushap.batch.lazy import explain_dask
 
@@ -69,7 +72,7 @@ def make_explainer(
 ) -> Any:
     """With `interactions`, "auto" chooses among the methods that give them."""
     require_choice("method", method, ("auto", "tree", "linear", *_ANY_MODEL))
-    options = _given(options) | {"device": device}
+    options = plain_options(_given(options)) | {"device": device}
     usual = ("auto",) if background is None else ("auto", "interventional")
     if options.get("feature_perturbation") in usual:
         del options["feature_perturbation"]
@@ -77,14 +80,12 @@ def make_explainer(
         return _build(_ANY_MODEL[method], (model, background), options)
     whole = _whole_model(model)
     if method != "auto":
-        return _build(
-            LinearExplainer if method == "linear" else _tree_explainer(whole), (whole, background), options
-        )
+        return _build(LinearExplainer if method == "linear" else TreeExplainer, (whole, background), options)
     if options.get("l1_reg") or options.get("feature_perturbation") == "conditional":
         return _build(KernelExplainer, (model, background), options)
     exact = {name: value for name, value in options.items() if name not in _ACCURACY_OPTIONS}
     if options.get("link", "identity") == "identity" and not isinstance(background, Superpixels):
-        direct = {name: value for name, value in exact.items() if not _is_implied(name, value)}
+        direct = {name: value for name, value in exact.items() if name != "link"}
         if (explainer := _direct_explainer(whole, background, direct, interactions)) is not None:
             return explainer
     if background is None:
@@ -98,19 +99,28 @@ def make_explainer(
     return _build(KernelExplainer, (model, background), options)
 
 
+def plain_options(options: dict[str, Any]) -> dict[str, Any]:
+    """With lists for any iterators, so that the options can be read more than once."""
+    readers = {"feature_names": read_feature_names, "groups": read_groups, "categorical_features": _listed}
+    return {name: readers[name](value) if name in readers else value for name, value in options.items()}
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterator) else value
+
+
 def _direct_explainer(model: Any, background: Any, options: dict[str, Any], interactions: bool) -> Any:
     """One that reads the values off the model's structure, or None."""
     if is_linear_model(model) and background is not None and not interactions:
-        return None if "model_output" in options else _build(LinearExplainer, (model, background), options)
-    if not is_tree_model(split_pipeline(model)[1] if is_pipeline(model) else model):
+        is_raw = options.get("model_output", "auto") in ("auto", "raw")
+        return _build(LinearExplainer, (model, background), options) if is_raw else None
+    if not holds_trees(model):
         return None
     try:
-        return _build(_tree_explainer(model), (model, background), options)
+        return _build(TreeExplainer, (model, background), options)
     except NotAForest as error:
         if background is not None:
             return None
-        if any(library_of(kind) == "catboost" for kind in type(model).__mro__):
-            return _build(CatBoostExplainer, (model,), options)
         raise NotAForest(f"{error}. Pass a background, and it will be explained as any other model") from None
 
 
@@ -118,22 +128,12 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _is_implied(option: str, value: Any) -> bool:
-    """Whether the option only says what a direct explainer does anyway."""
-    return option == "link" or (option == "model_output" and value in ("auto", "raw"))
-
-
-def _tree_explainer(model: Any) -> type:
-    return PipelineExplainer if is_pipeline(model) else TreeExplainer
-
-
 def _whole_model(model: Any) -> Any:
     """The object behind a bound method, if the method gives just its raw output."""
     if not inspect.ismethod(model):
         return model
     owner = model.__self__
-    last = split_pipeline(owner)[1] if is_pipeline(owner) else owner
-    found = compiled(getattr(last, model.__name__, None))
+    found = compiled(getattr(final_model(owner), model.__name__, None))
     return owner if found is not None and found[1] == Head() else model
 
 
@@ -141,11 +141,7 @@ def _count_players(background: Any, options: dict[str, Any]) -> int:
     if isinstance(background, Superpixels):
         return background.n_segments
     groups = options.get("groups") or ()
-    sizes = [
-        len(group)
-        for group in (groups.values() if hasattr(groups, "values") else groups)
-        if hasattr(group, "__len__")
-    ]
+    sizes = [len(group) for group in (groups.values() if isinstance(groups, dict) else groups)]
     return count_columns(as_background(background).data) - sum(sizes) + len(sizes)
 
 
@@ -156,20 +152,13 @@ def _build(kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) -> A
         if "__init__" in vars(base)
         for name in _parameters(vars(base)["__init__"])
     }
-    _require_known(options, known, kind)
+    require_known(options, known, kind.__name__)
     return kind(*arguments, **options)
 
 
 def _parameters(function: Any) -> set[str]:
     parameters = inspect.signature(function).parameters.values()
     return {each.name for each in parameters if each.default is not each.empty}
-
-
-def _require_known(options: dict[str, Any], known: set[str], kind: type) -> None:
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(
-            f"{kind.__name__} does not take {listed(unknown)}; it takes {listed(sorted(known), 20)}"
-        )
 
 
 def _describe(model: Any) -> str:

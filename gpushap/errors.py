@@ -1,8 +1,10 @@
 """The errors that gpushap raises on purpose."""
 
+from collections.abc import Sequence
+
 from gpushap_kernels.errors import DeviceError, GpushapError
 
-__all__ = ["DeviceError", "GpushapError", "InputError", "ModelError"]
+__all__ = ["DeviceError", "GpushapError", "InputError", "ModelError", "listed"]
 
 
 class InputError(GpushapError, ValueError):
@@ -11,3 +13,8 @@ class InputError(GpushapError, ValueError):
 
 class ModelError(GpushapError, ValueError):
     """The model is unfitted, unsupported or corrupt, or misbehaves when called."""
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more

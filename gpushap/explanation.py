@@ -3,14 +3,20 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpushap.errors import InputError
-from gpushap.players import find_name
+from gpushap.validation import find_name
 from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cuda import runtime
+
+# The diagnostics that have those axes, after that of the rows.
+BY_FEATURE, BY_OUTPUT = ("step", "low", "high"), ("step", "r_squared", "model_output")
+_ARRAYS = ("values", "base_values", "error_std", "pair_values", "omitted")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,6 +41,8 @@ class Explanation:
     axes: tuple[str, ...]  # "row", "feature" or "output", for each axis of `values`
     # The features' values: a DataFrame, a dense or sparse matrix, or None. Always two-dimensional.
     inputs: Any = None
+    # The sum of the attributions that indexing has left out, in the shape of `base_values`; None if none is.
+    omitted: AnyArray | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,6 +89,9 @@ class Explanation:
         return result
 
     def _take_rows(self, key: Any) -> "Explanation":
+        if isinstance(key, pd.Series) and key.dtype.kind == "b":
+            is_frame = isinstance(self.inputs, pd.DataFrame)
+            key = _aligned(key, self.inputs.index if is_frame else pd.RangeIndex(len(self)))
         if not isinstance(key, slice):
             key = np.asarray(on_host(key))
             key = np.arange(len(self))[key if key.size else []]
@@ -89,7 +100,7 @@ class Explanation:
         inputs = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
         return replace(
             self,
-            **self._each(("values", "base_values", "error_std", "pair_values"), lambda array: array[key]),
+            **self._each(_ARRAYS, lambda array: array[key]),
             diagnostics={name: array[key] for name, array in self.diagnostics.items()},
             row_numbers=self.row_numbers[kept],
             axes=self.axes[1:] if single else self.axes,
@@ -99,7 +110,8 @@ class Explanation:
     def _take_outputs(self, key: Array) -> "Explanation":
         return replace(
             self,
-            **self._each(("values", "base_values", "error_std", "pair_values"), lambda a: a[..., key][()]),
+            **self._each(_ARRAYS, lambda a: a[..., key][()]),
+            diagnostics=self._diagnostics(BY_OUTPUT, lambda array: array[..., key]),
             output_names=[(self.output_names or [])[k] for k in key.ravel()],
             axes=self.axes if key.ndim else self.axes[:-1],
         )
@@ -120,15 +132,32 @@ class Explanation:
             return array
 
         inputs = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
-        return replace(
+        part = replace(
             self,
             **self._each(("values", "error_std"), take),
             feature_names=[self.feature_names[j] for j in kept],
             pairs=None,
             pair_values=None,
+            diagnostics=self._diagnostics(BY_FEATURE, take),
             axes=self.axes[:first] + ("feature",) * len(listed) + self.axes[first + len(keys) :],
             inputs=None if inputs is None else inputs[:, kept],
         )
+        if len(listed) == len(keys) and np.array_equal(np.sort(kept), np.arange(len(self.feature_names))):
+            return part
+        return replace(part, omitted=self._total - part._sum())
+
+    def _sum(self) -> AnyArray:
+        return self.values.sum(
+            tuple(at for at, axis in enumerate(self.axes) if axis == "feature"), np.float64
+        )
+
+    @cached_property
+    def _total(self) -> AnyArray:
+        """The prediction less the base value. It is kept, since a loop may take each feature in turn."""
+        return self._sum() if self.omitted is None else self._sum() + self.omitted
+
+    def _diagnostics(self, names: tuple[str, ...], change: Any) -> dict[str, AnyArray]:
+        return {name: change(array) if name in names else array for name, array in self.diagnostics.items()}
 
     def _each(self, names: tuple[str, ...], change: Any) -> dict[str, Any]:
         return {name: change(getattr(self, name)) for name in names if getattr(self, name) is not None}
@@ -162,24 +191,67 @@ class Explanation:
         save(self, folder)
 
 
+def with_all_axes(e: Explanation) -> Explanation:
+    """With the row and feature axes that indexing may have removed."""
+    if "row" not in e.axes:
+
+        def as_row(array: AnyArray) -> Array:
+            return np.asarray(on_host(array))[None]
+
+        diagnostics = e._diagnostics(tuple(e.diagnostics), as_row)
+        e = replace(e, **e._each(_ARRAYS, as_row), diagnostics=diagnostics, axes=("row", *e.axes))
+    if "feature" not in e.axes:
+        e = replace(
+            e,
+            **e._each(("values", "error_std"), lambda array: array[:, None]),
+            diagnostics=e._diagnostics(BY_FEATURE, lambda array: array[:, None]),
+            axes=("row", "feature", *e.axes[1:]),
+        )
+    return e
+
+
+def all_on_host(e: Explanation) -> Explanation:
+    diagnostics = e._diagnostics(tuple(e.diagnostics), on_host)
+    return replace(e, **e._each((*_ARRAYS, "inputs"), on_host), diagnostics=diagnostics)
+
+
 def on_host(array: Any) -> Any:
-    """A CuPy array or CUDA tensor as a NumPy array; anything else unchanged."""
-    if not hasattr(array, "__cuda_array_interface__"):
-        return array
-    return array.get() if hasattr(array, "get") else array.cpu().numpy()
+    """A CuPy array, or a tensor on either device, as a NumPy array; anything else unchanged."""
+    if hasattr(array, "requires_grad") and hasattr(array, "detach"):
+        return array.detach().cpu().numpy()
+    return runtime.to_host(array) if runtime.is_device_array(array) else array
 
 
 def _is_everything(key: Any) -> bool:
     return isinstance(key, slice) and key == slice(None)
 
 
+def _aligned(mask: pd.Series, index: pd.Index) -> pd.Series:
+    """In the order of the rows. An index of 0, 1, 2 and so on may be no more than pandas' default."""
+    if mask.index.equals(index):
+        return mask
+    covers = mask.index.is_unique and index.isin(mask.index).all()
+    has_default = any(each.equals(pd.RangeIndex(len(each))) for each in (index, mask.index))
+    is_as_long = len(mask) == len(index)
+    if covers and not (has_default and is_as_long):
+        return mask.reindex(index)
+    if has_default and is_as_long and not covers:
+        return mask
+    raise InputError(
+        "the mask's index is not that of the rows that were explained, so it is unclear which rows it means: "
+        "pass mask.loc[X.index].to_numpy() to go by the index, or mask.to_numpy() to go by position"
+    )
+
+
 def _positions(key: Any, names: list[str], kind: str) -> Array:
     """An index of any kind as positions: a 0-d array where it removes the axis."""
+    if isinstance(key, pd.Series) and key.dtype.kind == "b" and set(map(str, key.index)) == set(names):
+        key = key.rename(str).reindex(names)
     try:
         if isinstance(key, slice) or np.asarray(key).dtype == bool:
             return np.arange(len(names))[key]
         if np.ndim(key):
-            return np.array([find_name(part, names, kind) for part in key], np.intp)
-        return np.array(find_name(key, names, kind))
+            return np.array([find_name(part, names, kind, warns=False) for part in key], np.intp)
+        return np.array(find_name(key, names, kind, warns=False))
     except InputError as error:
         raise IndexError(str(error)) from None

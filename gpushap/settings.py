@@ -1,12 +1,12 @@
 """The options that every method shares, checked once."""
 
-import numbers
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from gpushap.errors import InputError
+from gpushap.validation import is_whole, require_choice
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,14 @@ def resolve_settings(
 
     require_choice("precision", precision, ("float32", "float64"))
     require_choice("progress", progress, (None, True, False))
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+    if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
         raise InputError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}")
     threads = -1 if n_jobs is None else int(n_jobs)
     if threads < 0:
         threads = max(config.NUMBA_NUM_THREADS + 1 + threads, 1)
-    return Settings(choose_device(device).kind, np.dtype(precision), threads, progress)
-
-
-def require_choice(option: str, value: object, choices: tuple[object, ...]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return Settings(
+        choose_device(device).kind, np.dtype(precision), threads, None if progress is None else bool(progress)
+    )
 
 
 def require_memory(shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -> None:

@@ -14,3 +14,12 @@ def test_no_optional_library_is_imported_before_it_is_needed():
     script = "import sys, gpushap; gpushap.explain, gpushap.explain_file, gpushap.ale; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not optional.intersection(loaded)
+
+
+def test_import_star_and_help_need_no_extra():
+    script = (
+        "import sys; sys.modules['sklearn'] = sys.modules['matplotlib'] = None\n"
+        "from gpushap import *\n"
+        "import gpushap, pydoc; print(TreeExplainer.__name__ in pydoc.render_doc(gpushap))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True"]

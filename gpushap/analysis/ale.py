@@ -12,17 +12,11 @@ from scipy import ndimage
 
 from gpushap.analysis.effects.bins import Bins, make_bins
 from gpushap.analysis.effects.features import one_or_two
-from gpushap.analysis.effects.study import (
-    Options,
-    as_result,
-    predict_rows,
-    predict_with,
-    require_whole,
-    study,
-)
+from gpushap.analysis.effects.study import Options, as_result, predict_rows, predict_with, study
 from gpushap.coalitions.engine import Game
 from gpushap.errors import InputError
 from gpushap.progress import progress_bar
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
@@ -52,7 +46,7 @@ def ale(
 
     A numeric feature is cut at its quantiles into at most `bins` bins. The effect averages 0 over the rows.
     """
-    require_whole("bins", bins, 1)
+    whole_number("bins", bins, 1)
     game = study(model, X, options)
     chosen = one_or_two(game, features)
     names = tuple(feature.name for feature in chosen)

@@ -8,10 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpushap.errors import InputError
-from gpushap.explanation import Explanation, on_host
-from gpushap.players import find_name
-from gpushap.tables.names import listed
+from gpushap.errors import InputError, listed
+from gpushap.explanation import Explanation, on_host, with_all_axes
+from gpushap.validation import find_name
 
 Result: TypeAlias = Explanation | str | os.PathLike[str]
 Output: TypeAlias = int | str | None
@@ -34,7 +33,7 @@ def blocks(result: Result) -> Iterator[Explanation]:
 
 def _parts(result: Result) -> Iterator[Explanation]:
     if isinstance(result, Explanation):
-        yield _with_axes(result)
+        yield with_all_axes(result)
     elif isinstance(result, str | os.PathLike):
         from gpushap.batch.loading import iter_parts
 
@@ -44,18 +43,6 @@ def _parts(result: Result) -> Iterator[Explanation]:
         raise InputError(
             f"expected a gpushap Explanation, as explainer(X) returns, or a result folder, not a {kind}"
         )
-
-
-def _with_axes(e: Explanation) -> Explanation:
-    """Restores the row and feature axes that indexing removed."""
-    if "row" not in e.axes:
-        arrays = {name: getattr(e, name) for name in ("values", "base_values", "error_std", "pair_values")}
-        grown = {name: np.asarray(on_host(a))[None] for name, a in arrays.items() if a is not None}
-        e = replace(e, **grown, diagnostics={}, axes=("row", *e.axes))  # type: ignore[arg-type]
-    if "feature" not in e.axes:
-        errors = None if e.error_std is None else e.error_std[:, None]
-        e = replace(e, values=e.values[:, None], error_std=errors, axes=("row", "feature", *e.axes[1:]))
-    return e
 
 
 def one_output(block: Explanation, output: Output) -> Explanation:
@@ -89,6 +76,7 @@ def plain(block: Explanation) -> Explanation:
         block,
         values=values,
         base_values=on_host(block.base_values),
+        omitted=on_host(block.omitted),
         error_std=None if matrix else on_host(block.error_std),
         pairs=None,
         pair_values=None,

@@ -8,9 +8,10 @@ from scipy.cluster import hierarchy
 from scipy.sparse import csr_array
 
 from gpushap.analysis.blocks import Output, Result, blocks, one_output, plain
-from gpushap.analysis.survey import outputs_of, require_count, survey
+from gpushap.analysis.survey import outputs_of, survey
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
 MOST_ROWS = 10_000  # the hierarchy takes memory and time in the square of its rows
@@ -39,7 +40,7 @@ def cluster(result: Result, n_clusters: int = 5, *, output: Output = None, max_r
     labels = np.empty(found.n_rows, np.int32)
     whole = len(order) == found.n_rows
     labels[found.places] = found_labels
-    sums, done = np.zeros((len(centres), 1 + centres.shape[1])), 0
+    sums, done = np.zeros((len(centres), 2 + centres.shape[1])), 0
     for block in blocks(result):
         block, own = plain(one_output(block, output)), labels[done : done + len(block)]
         if not whole:
@@ -54,8 +55,8 @@ def cluster(result: Result, n_clusters: int = 5, *, output: Output = None, max_r
 
 
 def require_hierarchy(n_clusters: int, max_rows: int) -> None:
-    require_count("n_clusters", n_clusters)
-    require_count("max_rows", max_rows)
+    whole_number("n_clusters", n_clusters)
+    whole_number("max_rows", max_rows)
     if max_rows > MOST_ROWS:
         raise InputError(f"a hierarchy can be built on at most {MOST_ROWS:,} rows, not max_rows={max_rows:,}")
 
@@ -91,15 +92,17 @@ def typical_rows(rows: Explanation, labels: Array) -> Explanation:
 
 
 def _sums(rows: Explanation, labels: Array, count: int) -> Array:
-    """(clusters, 1 + features): the base values, and then the attributions."""
+    """(clusters, 2 + features): the base values, what is omitted, and then the attributions."""
     members = csr_array((np.ones(len(rows)), (labels, np.arange(len(rows)))), (count, len(rows)))
-    return members @ np.column_stack([rows.base_values, rows.values])
+    omitted = np.zeros(len(rows)) if rows.omitted is None else rows.omitted
+    return members @ np.column_stack([rows.base_values, omitted, rows.values])
 
 
 def _as_rows(means: Array, like: Explanation) -> Explanation:
     return replace(
         like,
-        values=means[:, 1:],
+        values=means[:, 2:],
+        omitted=None if like.omitted is None else means[:, 1],
         base_values=means[:, 0],
         error_std=None,
         inputs=None,

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from gpushap.analysis.effects.structure import TreeSum
-from gpushap.analysis.effects.study import Options, require_whole, study, with_background
+from gpushap.analysis.effects.study import Options, study, with_background
 from gpushap.coalitions.engine import Game
 from gpushap.errors import InputError
-from gpushap.players import Groups, find_name
 from gpushap.progress import progress_bar
 from gpushap.settings import require_memory
+from gpushap.validation import Groups, find_name, read_keys, whole_number
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
@@ -55,8 +55,8 @@ def h_statistic(
     all outputs, unless one is chosen.
     """
     if max_rows is not None:
-        require_whole("max_rows", max_rows, 2)
-    require_whole("seed", seed, 0)
+        whole_number("max_rows", max_rows, 2)
+    whole_number("seed", seed, 0)
     game = study(model, X, options, groups)
     if (n_rows := len(game.rows)) < 2:
         raise InputError("H compares variances, so X needs at least 2 rows")
@@ -144,8 +144,7 @@ def _chosen_players(game: Game, features: Sequence[str | int] | None) -> Array:
     names = game.engine.players.names
     if features is None:
         return np.arange(len(names))
-    keys = list(features) if np.iterable(features) and not isinstance(features, str) else [features]
-    players = [find_name(key, names) for key in keys]
+    players = [game.engine.columns.find_player(key) for key in read_keys(features)]
     if not players or len(set(players)) < len(players):
         raise InputError(f"features must list one or more features, each once, not {features!r}")
     return np.array(players)

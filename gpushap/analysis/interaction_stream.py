@@ -13,7 +13,6 @@ from gpushap.explainers.base import squeeze_output
 from gpushap.explainers.tree import TreeExplainer
 from gpushap.explanation import Explanation, on_host
 from gpushap.tables.cells import CellError
-from gpushap.tables.table import as_table
 
 _BLOCK_CELLS = 2**23
 
@@ -34,8 +33,11 @@ def interaction_blocks(model: Any, X: Any, background: Any, options: dict[str, A
 
 def _tree_blocks(explainer: TreeExplainer, X: Any) -> Iterator[Explanation]:
     """The arrays stay on the device that computed them."""
-    X = as_table(X, explainer.forest.schema).inputs
-    named = explainer(_rows(X, slice(1)), interactions=explainer.interacting_pairs(X).tolist())
+    table, columns = explainer._read(X)
+    X, names = table.inputs, columns.players.names
+    named = explainer(
+        _rows(X, slice(1)), interactions=[(names[i], names[j]) for i, j in explainer.interacting_pairs(X)]
+    )
     for span, values, pair_values in explainer._pair_blocks(X, _BLOCK_CELLS):
         yield replace(
             named,

@@ -14,7 +14,8 @@ from gpushap.coalitions.backend import mixing_for
 from gpushap.coalitions.engine import Game
 from gpushap.errors import InputError
 from gpushap.progress import progress_bar
-from gpushap.settings import require_choice, require_memory
+from gpushap.settings import require_memory
+from gpushap.validation import require_choice
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gpushap.analysis.effects.losses import make_loss
-from gpushap.analysis.effects.study import Options, predict_rows, predict_with, require_whole, study
+from gpushap.analysis.effects.study import Options, predict_rows, predict_with, study
 from gpushap.errors import InputError
-from gpushap.players import Groups
 from gpushap.progress import progress_bar
+from gpushap.validation import Groups, whole_number
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime
 
@@ -44,8 +44,8 @@ def permutation_importance(
     `loss` is "squared_error", "absolute_error", "log_loss", "error_rate", or a function of (y, prediction)
     for which lower is better. "auto" is log loss for a classifier, and squared error otherwise.
     """
-    require_whole("n_repeats", n_repeats, 2)
-    require_whole("seed", seed, 0)
+    whole_number("n_repeats", n_repeats, 2)
+    whole_number("seed", seed, 0)
     gives_labels = (
         inspect.ismethod(model)
         and model.__name__ == "predict"

@@ -1,6 +1,5 @@
 """Drops features that repeat others."""
 
-import numbers
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from gpushap.analysis.relations import Relations
 from gpushap.errors import InputError
+from gpushap.validation import real_number
 
 _REASONS = ["redundant_with", "redundancy", "mean_synergy", "mean_synergy_of_kept"]
 
@@ -49,5 +49,4 @@ def select_features(relations: Relations, threshold: float = 0.5) -> Selection:
 
 
 def require_threshold(threshold: object) -> None:
-    if not isinstance(threshold, numbers.Real) or not 0 <= float(threshold) <= 1:
-        raise InputError(f"threshold must be a number from 0 to 1, not {threshold!r}")
+    real_number("threshold", threshold, 0, 1, "[]")

@@ -72,7 +72,7 @@ def _with_frame(block: Explanation) -> Explanation:
 
 def _joined(pieces: list[Explanation]) -> Explanation:
     first = pieces[0]
-    names = ("values", "base_values", "error_std", "row_numbers")
+    names = ("values", "base_values", "error_std", "omitted", "row_numbers")
     arrays = {
         name: np.concatenate([getattr(piece, name) for piece in pieces])
         for name in names

@@ -1,6 +1,5 @@
 """A small tree that imitates a model, and how well it does."""
 
-import numbers
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from gpushap.analysis.effects.features import Feature, read_feature
 from gpushap.analysis.effects.growing import Node, Split, grow
-from gpushap.analysis.effects.study import Options, predict_rows, require_whole, study
+from gpushap.analysis.effects.study import Options, predict_rows, study
 from gpushap.coalitions.backend import beside
 from gpushap.coalitions.engine import Game
 from gpushap.errors import InputError
@@ -17,6 +16,7 @@ from gpushap.models.forest import Forest, build_forest
 from gpushap.models.trees import Tree
 from gpushap.tables.schema import Categories, Schema
 from gpushap.tables.table import as_table
+from gpushap.validation import real_number, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 
@@ -64,11 +64,10 @@ def surrogate_tree(
 
     A random share `holdout` of the rows is kept out of the fit, to measure its fidelity.
     """
-    require_whole("max_depth", max_depth, 1)
-    require_whole("min_rows", min_rows, 1)
-    require_whole("seed", seed, 0)
-    if not isinstance(holdout, numbers.Real) or not 0 <= holdout < 1:
-        raise InputError(f"holdout must be a share of the rows, from 0 to below 1, not {holdout!r}")
+    whole_number("max_depth", max_depth, 1)
+    whole_number("min_rows", min_rows, 1)
+    whole_number("seed", seed, 0)
+    real_number("holdout", holdout, 0, 1, "[)")
     game = study(model, X, options)
     targets = predict_rows(game)
     count = round(holdout * len(targets))

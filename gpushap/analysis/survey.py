@@ -1,7 +1,6 @@
 """One pass over a result of any size, which gathers all that the plots and the report draw."""
 
 import itertools
-import numbers
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +10,8 @@ from gpushap.analysis.blocks import Output, Result, blocks, has_interactions, on
 from gpushap.analysis.importance import AbsoluteSums
 from gpushap.analysis.pair_sums import PairSums
 from gpushap.analysis.shortlist import Shortlist, lottery
-from gpushap.errors import InputError
 from gpushap.explanation import Explanation, on_host
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
 _SAMPLE_CELLS = 2**23  # a very wide result gets a smaller sample
@@ -40,7 +39,7 @@ class Survey:
 
 def survey(result: Result | Survey, output: Output, max_rows: int, *, pairs: bool = False) -> Survey:
     """A Survey passes through, so that the report reads its folder once for all its plots."""
-    require_count("max_rows", max_rows)
+    whole_number("max_rows", max_rows)
     if isinstance(result, Survey):
         return result
     stream = blocks(result)
@@ -82,10 +81,5 @@ def survey(result: Result | Survey, output: Output, max_rows: int, *, pairs: boo
 
 
 def outputs_of(rows: Explanation) -> Array:
-    """The base value plus the attributions, for plain rows of one output."""
-    return rows.base_values + rows.values.sum(axis=1, dtype=np.float64)
-
-
-def require_count(option: str, value: object) -> None:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < 1:
-        raise InputError(f"{option} must be a whole number of 1 or more, not {value!r}")
+    """The predictions, for plain rows of one output."""
+    return rows.base_values + rows._total

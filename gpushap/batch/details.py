@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gpushap.batch.layout import Layout
-from gpushap.explanation import Explanation
+from gpushap.explanation import BY_FEATURE, Explanation
 from gpushap_kernels.arrays import Array
 
 
@@ -72,16 +72,22 @@ def _unnested(column: pa.ChunkedArray) -> Array:
 def with_details(e: Explanation, table: pa.Table, layout: Layout) -> Explanation:
     """Adds the inputs of the features of `e`, which may be fewer than those of `layout`."""
     inputs: Any = None
+    place = {name: j for j, name in enumerate(layout.feature_names)}
+    kept = [place[name] for name in e.feature_names]
+    diagnostics = {name: _unnested(table[f"diagnostic_{name}"]) for name in layout.diagnostics}
+    for name in diagnostics.keys() & BY_FEATURE:
+        array = diagnostics[name]
+        if array.shape[1:2] == (len(place),):  # a released slice may have been saved without that axis
+            diagnostics[name] = array[:, kept]
     if layout.inputs == "sparse":
-        place = {name: j for j, name in enumerate(layout.feature_names)}
-        inputs = _sparse_inputs(table, len(place))[:, [place[name] for name in e.feature_names]]
+        inputs = _sparse_inputs(table, len(place))[:, kept]
     elif layout.inputs:
         names = _input_columns(layout.of_features(e.feature_names))
         inputs = table.select(names).to_pandas().set_axis(e.feature_names, axis=1)
     return replace(
         e,
         inputs=inputs.to_numpy() if layout.inputs == "array" else inputs,
-        diagnostics={name: _unnested(table[f"diagnostic_{name}"]) for name in layout.diagnostics},
+        diagnostics=diagnostics,
     )
 
 

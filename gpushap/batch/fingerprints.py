@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.background import as_background
+from gpushap.explanation import on_host
 from gpushap_kernels.ensemble import Ensemble
 
 
@@ -46,7 +47,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
 def of_background(background: Any) -> str | None:
     if background is None:
         return None
-    rows, weights = as_background(background).data, as_background(background).weights
+    rows, weights = on_host(as_background(background).data), on_host(as_background(background).weights)
     if hasattr(rows, "tocsr"):
         cells = [rows.tocsr().indptr, rows.tocsr().indices, rows.tocsr().data]
     else:

@@ -12,11 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpushap.batch.details import details_to_arrow
-from gpushap.batch.layout import Layout, to_arrow, with_all_axes
+from gpushap.batch.layout import Layout, to_arrow
 from gpushap.batch.manifest import MANIFEST, Manifest
-from gpushap.errors import InputError
-from gpushap.explanation import Explanation
-from gpushap.tables.names import listed
+from gpushap.errors import InputError, listed
+from gpushap.explanation import Explanation, all_on_host, with_all_axes
 
 # Readers of Parquet folders pass over names that start with "_" or ".".
 _DETAILS, _LOCK, _PENDING = "_details", "_lock", "_pending"
@@ -101,7 +100,7 @@ class Folder:
         self._write(self.path / MANIFEST, lambda file: file.write(manifest.to_json().encode()))
 
     def write_part(self, number: int, e: Explanation, layout: Layout, kept: pa.Table | None = None) -> None:
-        e = with_all_axes(e)
+        e = with_all_axes(all_on_host(e))
         results, details = to_arrow(e, layout, kept), details_to_arrow(e, layout)
         self.details_path(number).parent.mkdir(exist_ok=True)
         self._write(self.details_path(number), lambda file: _write_details(details, file))

@@ -1,6 +1,5 @@
 """Explains a table of any size, from files to a result folder."""
 
-import numbers
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
@@ -19,9 +18,10 @@ from gpushap.batch.recipe import Recipe
 from gpushap.batch.sources import is_path, open_model, open_sources
 from gpushap.batch.writing import Explained, fill
 from gpushap.device import choose_device
+from gpushap.dispatch import plain_options
 from gpushap.errors import InputError
 from gpushap.models.forest import Forest
-from gpushap.settings import require_choice
+from gpushap.validation import Interactions, read_interactions, require_choice, whole_number
 
 
 def explain_file(
@@ -32,7 +32,7 @@ def explain_file(
     method: str = "auto",
     device: str = "auto",
     *,
-    interactions: bool | int | Sequence[tuple[str, str]] = False,
+    interactions: Interactions = False,
     keep: Sequence[str] = (),
     top_k: int = 0,
     target: str | None = None,
@@ -55,7 +55,10 @@ def explain_file(
     `model` and `background` are objects or paths. The same call resumes a job that was stopped. `options`
     go to the explainer, as in `gpushap.explain`; the others are those of `gpushap explain` (docs/batch.md).
     """
-    _require_counts(top_k=(top_k, 0), part_rows=(part_rows, 1), workers=(workers, 1))
+    for name, count, least in (("top_k", top_k, 0), ("part_rows", part_rows, 1), ("workers", workers, 1)):
+        if count is not None:
+            whole_number(name, count, least)
+    options, interactions = plain_options(options), read_interactions(interactions)
     if workers is not None and scheduler is not None:
         raise InputError("workers starts a cluster and scheduler joins one, so give only one of them")
     require_choice("all_gpus", all_gpus, (False, True))
@@ -90,7 +93,8 @@ def explain_file(
             if plan.is_slow and not result.holds_values():
                 stream.check(rows_in_a_part(plan.trial))
             digests, total = stream.survey()
-            return fill(result, origin.manifest(sources, plan, digests), stream, compute, total, progress)
+            manifest = origin.manifest(sources, plan, digests, result)
+            return fill(result, manifest, stream, compute, total, progress)
 
 
 def _cluster(workers: int | None, scheduler: str | None, device: str) -> AbstractContextManager[Any]:
@@ -112,9 +116,3 @@ def _has_text_classes(model: Any) -> bool:
 
 def _names(given: Sequence[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(map(str, given))
-
-
-def _require_counts(**counts: tuple[Any, int]) -> None:
-    for name, (value, least) in counts.items():
-        if value is not None and (not isinstance(value, numbers.Integral) or int(value) < least):
-            raise InputError(f"{name} must be a whole number from {least}, not {value!r}")

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpushap.errors import InputError
-from gpushap.explanation import Explanation, on_host
-from gpushap.tables.names import listed
+from gpushap.errors import InputError, listed
+from gpushap.explanation import Explanation, all_on_host, with_all_axes
 from gpushap_kernels.arrays import Array
 
 _CACHED_CELLS = 1 << 16  # a block that is transposed within the cache
@@ -61,27 +60,6 @@ class Layout:
         return replace(self, feature_names=names, pairs=[p for p in self.pairs if chosen.issuperset(p)])
 
 
-def with_all_axes(e: Explanation) -> Explanation:
-    """The explanation on the host, with the row and feature axes that indexing may have removed."""
-
-    def restore(array: Any) -> Any:
-        return None if array is None else np.asarray(on_host(array))[... if "row" in e.axes else None]
-
-    values, errors = restore(e.values), restore(e.error_std)
-    if "feature" not in e.axes:
-        values, errors = values[:, None], None if errors is None else errors[:, None]
-    return replace(
-        e,
-        values=values,
-        error_std=errors,
-        base_values=restore(e.base_values),
-        pair_values=restore(e.pair_values),
-        diagnostics={name: restore(array) for name, array in e.diagnostics.items()},
-        inputs=on_host(e.inputs),
-        axes=("row",) + ("feature",) * max(e.axes.count("feature"), 1) + ("output",) * ("output" in e.axes),
-    )
-
-
 def layout_of(e: Explanation, interacting: Sequence[Sequence[int]] | None = None) -> Layout:
     """For an explanation with all its axes. Of a matrix, only the `interacting` pairs get a column."""
     matrix, names = e.axes.count("feature") == 2, e.feature_names
@@ -114,7 +92,7 @@ def _kind_of(inputs: Any) -> Literal["frame", "array", "sparse"] | None:
 
 def to_arrow(e: Explanation, layout: Layout | None = None, kept: pa.Table | None = None) -> pa.Table:
     """One line for each row and output. `kept` holds columns to copy beside them, a line for each row."""
-    e = with_all_axes(e)
+    e = with_all_axes(all_on_host(e))
     layout = layout or layout_of(e)
     values, pair_values, lines = e.values, e.pair_values, layout.lines_per_row
     if layout.interactions == "matrix":
@@ -129,7 +107,11 @@ def to_arrow(e: Explanation, layout: Layout | None = None, kept: pa.Table | None
         columns.append(("output", _labels(np.tile(np.arange(lines), len(e)), layout.output_names or [])))
     if kept is not None:
         columns += zip(kept.column_names, map(for_each_line, kept.columns), strict=True)
-    columns += [("base_value", base), ("prediction", base + shap.sum(axis=0, dtype=np.float64))]
+    prediction = base + shap.sum(axis=0, dtype=np.float64)
+    columns += [
+        ("base_value", base),
+        ("prediction", prediction if e.omitted is None else prediction + e.omitted.ravel()),
+    ]
     columns += zip(layout.value_columns, shap, strict=True)
     if layout.standard_errors:
         columns += zip(layout.error_columns, _columns(e.error_std), strict=True)

@@ -1,6 +1,5 @@
 """Explains a Dask DataFrame lazily, a partition at a time."""
 
-import numbers
 import operator
 import uuid
 from typing import Any
@@ -11,8 +10,10 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 
 from gpushap.batch.layout import layout_of, to_arrow
+from gpushap.batch.recipe import stored_pairs
 from gpushap.errors import InputError
 from gpushap.tables.cells import rows_from
+from gpushap.validation import is_whole, whole_number
 
 
 def explain_dask(
@@ -23,13 +24,14 @@ def explain_dask(
     offset: Any = None,
     interactions: Any = False,
     first_row: int = 0,
+    **options: Any,
 ) -> Any:
     """A Dask DataFrame with the columns of a result folder, and the index and partitions of `X`."""
     if not isinstance(X, dd.DataFrame):
         raise InputError(
             f"of Dask's collections only a DataFrame can be explained, not this {type(X).__name__}"
         )
-    if isinstance(interactions, numbers.Integral) and not isinstance(interactions, bool):
+    if is_whole(interactions):
         raise InputError(
             "each partition would choose other strongest pairs: rank them on a sample, with "
             "gpushap.explain(model, X.head(10_000), interactions=k).pairs, and pass that list"
@@ -38,7 +40,7 @@ def explain_dask(
     for name, column in beside.items():
         if not isinstance(column, dd.Series | dd.DataFrame) or column.npartitions != X.npartitions:
             raise InputError(f"{name} must be a Dask Series or DataFrame with the partitions of X")
-    options = {} if interactions is False else {"interactions": interactions}
+    options |= {} if interactions is False else {"interactions": interactions}
     empty = {name: make_meta(column) for name, column in beside.items()}
     meta = _Task(explainer, options)(make_meta(X), 0, empty)
     # One node of the graph holds the explainer, so it reaches each worker once.
@@ -46,7 +48,7 @@ def explain_dask(
         _Task(explainer, options), name=f"gpushap-explainer-{uuid.uuid4().hex}", traverse=False
     )
     partitions = {name: column.to_delayed() for name, column in beside.items()}
-    results, start = [], first_row
+    results, start = [], whole_number("first_row", first_row, 0)
     for number, rows in enumerate(X.to_delayed()):
         columns = {name: each[number] for name, each in partitions.items()}
         results.append(dask.delayed(operator.call)(task, rows, start, columns))
@@ -59,11 +61,10 @@ class _Task:
         self._explainer, self._options = explainer, options
 
     def __call__(self, rows: pd.DataFrame, first_row: int, beside: dict[str, Any]) -> pd.DataFrame:
-        explainer, interacting = self._explainer, None
+        explainer = self._explainer
         given = {name: column.to_numpy() for name, column in beside.items()}
         with rows_from(first_row):
             e = explainer(rows, first_row=first_row, **self._options, **given)
-        if self._options.get("interactions") is True and hasattr(explainer, "interacting_pairs"):
-            interacting = explainer.interacting_pairs(rows).tolist()
+        interacting = stored_pairs(explainer, rows) if self._options.get("interactions") is True else None
         layout = layout_of(e, interacting)
         return to_arrow(e, layout).to_pandas().set_axis(rows.index.repeat(layout.lines_per_row))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -13,8 +14,8 @@ from gpushap.batch.layout import Layout, from_arrow, stored_columns
 from gpushap.batch.manifest import read_manifest
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation
-from gpushap.players import find_name
 from gpushap.settings import require_memory
+from gpushap.validation import find_name, read_keys
 from gpushap_kernels.arrays import Array
 
 __all__ = ["iter_parts", "load", "read_manifest"]
@@ -65,6 +66,9 @@ class _Result:
     ) -> None:
         self.folder, self.manifest = Folder(path), read_manifest(path)
         self.layout = _chosen(self.manifest.layout, features)
+        self._omits = self.manifest.omits_features or len(self.layout.feature_names) < len(
+            self.manifest.layout.feature_names
+        )
         leading = self.folder.leading_parts()
         if self.manifest.complete:
             self.n_parts, self.n_rows = self.manifest.n_parts, self.manifest.rows or 0
@@ -88,21 +92,24 @@ class _Result:
         require_memory(shape, np.dtype(np.float64), "load some of it, with rows= or features=")
 
     def read(self, number: int) -> Tables:
-        return self.folder.read_part(number, stored_columns(self.layout))
+        return self.folder.read_part(number, stored_columns(self.layout) + ["prediction"] * self._omits)
 
     def take(self, tables: Tables, rows: Array) -> Tables:
         lines = self.layout.lines_per_row
         return tables[0].take((rows[:, None] * lines + np.arange(lines)).ravel()), tables[1].take(rows)
 
     def explanation(self, tables: Tables) -> Explanation:
-        return with_details(from_arrow(tables[0], self.layout), tables[1], self.manifest.layout)
+        e = with_details(from_arrow(tables[0], self.layout), tables[1], self.manifest.layout)
+        if not self._omits:
+            return e
+        prediction = tables[0]["prediction"].to_numpy().reshape(e.base_values.shape)
+        return replace(e, omitted=prediction - e.base_values - e._sum())
 
 
 def _chosen(layout: Layout, features: Sequence[str | int] | None) -> Layout:
     if features is None:
         return layout
-    keys = [features] if isinstance(features, str) else features
-    names = [layout.feature_names[find_name(key, layout.feature_names)] for key in keys]
+    names = [layout.feature_names[find_name(key, layout.feature_names)] for key in read_keys(features)]
     if not names or len(set(names)) < len(names):
         raise InputError(f"features must list one or more features, each once, not {features!r}")
     return layout.of_features(names)

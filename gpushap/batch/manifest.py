@@ -24,6 +24,7 @@ class Manifest:
     fingerprints: dict[str, str | None] = field(default_factory=dict)  # model, data, background, options
     run: dict[str, Any] = field(default_factory=dict)  # file names, options and times; empty after `save`
     layout: Layout
+    omits_features: bool = False  # `prediction` counts the attributions of features that have no column
 
     @property
     def n_parts(self) -> int:

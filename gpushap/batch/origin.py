@@ -5,12 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gpushap.batch.fingerprints import of_background, of_value
-from gpushap.batch.manifest import Manifest
+from gpushap.batch.folder import Folder
+from gpushap.batch.layout import from_arrow, stored_columns
+from gpushap.batch.manifest import Manifest, read_manifest
 from gpushap.batch.plan import Plan
 from gpushap.batch.sources import Sources, is_path
 from gpushap.errors import InputError
 from gpushap.models.forest import Forest
+
+_ROUNDING = 1e-5  # of the largest value
 
 
 @dataclass(frozen=True)
@@ -22,14 +28,14 @@ class Origin:
     options: dict[str, Any]
     model_digest: str | None  # of its file
 
-    def manifest(self, sources: Sources, plan: Plan, data_digests: list[str]) -> Manifest:
+    def manifest(self, sources: Sources, plan: Plan, data_digests: list[str], folder: Folder) -> Manifest:
         options = _as_json(self.options | {"device": plan.layout.device, "part_rows": plan.part_rows})
         options.pop("n_jobs", None)  # it changes no value
         return Manifest(
             part_rows=plan.part_rows,
             layout=plan.layout,
             fingerprints={
-                "model": self.model_digest or of_value(_essence(plan)),
+                "model": self.model_digest or _model_digest(plan, folder),
                 "data": of_value(data_digests),
                 "background": of_background(sources.background),
                 "options": of_value(options),
@@ -43,10 +49,23 @@ class Origin:
         )
 
 
-def _essence(plan: Plan) -> object:
-    """A model in memory that is not a forest is known by what it gives for the first rows."""
-    model = plan.recipe.model
-    return model if isinstance(model, Forest) else [plan.trial.values, plan.trial.base_values]
+def _model_digest(plan: Plan, folder: Folder) -> str | None:
+    """A model in memory that is not a forest is known by what it gives for the first rows.
+
+    Another release or processor may round those in another way, so a folder that agrees keeps its digest.
+    """
+    model, trial = plan.recipe.model, plan.trial
+    if isinstance(model, Forest):
+        return of_value(model)
+    if 0 in folder.finished_parts() and (stored := read_manifest(folder.path)).layout == plan.layout:
+        lines = folder.read_part(0, stored_columns(plan.layout))[0][: len(trial) * plan.layout.lines_per_row]
+        first, scale = from_arrow(lines, plan.layout), np.abs(trial.values).max(initial=0)
+        if first.shape == trial.shape and all(
+            np.allclose(old, new, rtol=0, atol=_ROUNDING * scale)
+            for old, new in ((first.values, trial.values), (first.base_values, trial.base_values))
+        ):
+            return stored.fingerprints.get("model")
+    return of_value([trial.values, trial.base_values])
 
 
 def _name(source: Any) -> str:

@@ -1,18 +1,16 @@
 """Settles the columns and the size of a job's parts, by explaining its first few rows."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpushap.batch.folder import rows_in_a_part
 from gpushap.batch.layout import Layout, layout_of, to_arrow
 from gpushap.batch.reading.stream import Stream
-from gpushap.batch.recipe import Recipe
+from gpushap.batch.recipe import Recipe, stored_pairs
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation
+from gpushap.validation import is_whole
 
 _TRIAL_ROWS = 4
 _RANKING_ROWS = 10_000
@@ -35,14 +33,13 @@ class Plan(NamedTuple):
 def make_plan(
     recipe: Recipe, explainer: Any, stream: Stream, keep: Sequence[str], top_k: int, part_rows: int | None
 ) -> Plan:
-    if isinstance(recipe.interactions, numbers.Integral) and not isinstance(recipe.interactions, bool):
+    if is_whole(recipe.interactions):
         recipe = replace(recipe, interactions=recipe.explain(explainer, stream.head(_RANKING_ROWS)).pairs)
     head = stream.head(_TRIAL_ROWS)
-    trial, interacting = recipe.explain(explainer, head), None
+    trial = recipe.explain(explainer, head)
     if top_k > len(trial.feature_names):
         raise InputError(f"top_k is {top_k}, but there are only {len(trial.feature_names)} features")
-    if recipe.interactions is True and hasattr(explainer, "interacting_pairs"):
-        interacting = np.asarray(explainer.interacting_pairs(head.X)).tolist()
+    interacting = stored_pairs(explainer, head.X) if recipe.interactions is True else None
     layout = replace(layout_of(trial, interacting), device=recipe.device, keep=list(keep), top_k=top_k)
     to_arrow(trial, layout, head.kept)  # so that a clash of names shows before the folder is made
     if part_rows is None:

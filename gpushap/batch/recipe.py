@@ -7,6 +7,7 @@ from typing import Any
 from gpushap import dispatch
 from gpushap.batch.reading.stream import Part
 from gpushap.errors import InputError
+from gpushap.explainers.tree import TreeExplainer
 from gpushap.explanation import Explanation
 from gpushap.tables.cells import rows_from
 
@@ -26,11 +27,14 @@ class Recipe:
         return replace(self, device=device, options=options | self.options)
 
     def make_explainer(self) -> Any:
-        options = self.options | {"progress": False, "interactions": self.interactions is not False}
+        options = {name: value for name, value in self.options.items() if name != "check_additivity"}
+        options |= {"progress": False, "interactions": self.interactions is not False}
         return dispatch.make_explainer(self.model, self.background, self.method, self.device, **options)
 
     def explain(self, explainer: Any, part: Part) -> Explanation:
         given: dict[str, Any] = {"first_row": part.first_row}
+        if "check_additivity" in self.options:
+            given["check_additivity"] = self.options["check_additivity"]
         if self.interactions is not False:
             given["interactions"] = self.interactions
         if self.target is not None:
@@ -42,3 +46,9 @@ class Recipe:
             raise InputError(f"{option} does not apply to the method of {type(explainer).__name__}")
         with rows_from(part.first_row):
             return explainer(part.X, **given)
+
+
+def stored_pairs(explainer: Any, X: Any) -> list[list[int]] | None:
+    """The entries of an interaction matrix that get a column, or None for all, as a Pipeline's have."""
+    is_bare = isinstance(explainer, TreeExplainer) and explainer._features.counts_in != "model"
+    return explainer.interacting_pairs(X).tolist() if is_bare else None

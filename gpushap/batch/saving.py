@@ -6,17 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from gpushap.batch.folder import Folder, rows_in_a_part
-from gpushap.batch.layout import layout_of, with_all_axes
+from gpushap.batch.layout import layout_of
 from gpushap.batch.manifest import Manifest
 from gpushap.errors import InputError
-from gpushap.explanation import Explanation
+from gpushap.explanation import Explanation, all_on_host, with_all_axes
 
 
 def save(e: Explanation, path: str | os.PathLike[str]) -> None:
-    e, folder, interacting = with_all_axes(e), Folder(path), None
+    e, folder, interacting = with_all_axes(all_on_host(e)), Folder(path), None
     if e.axes.count("feature") == 2:
         interacting = np.argwhere(e.values.any(axis=(0, *range(3, e.values.ndim)))).tolist()
-    manifest = Manifest(part_rows=rows_in_a_part(e), layout=layout_of(e, interacting))
+    manifest = Manifest(
+        part_rows=rows_in_a_part(e), layout=layout_of(e, interacting), omits_features=e.omitted is not None
+    )
     done = replace(manifest, complete=True, rows=len(e))
     with folder.locked():
         if folder.holds_values():

@@ -4,10 +4,10 @@ Matrices here are floats with the background's columns, in the background's orde
 column holds codes, which `Game.labels` explains. They live on the engine's device: use `xp` on them.
 """
 
-import numbers
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,13 +18,13 @@ from gpushap.coalitions.adapters import make_evaluator
 from gpushap.coalitions.backend import mixing_for, placed
 from gpushap.coalitions.evaluator import Evaluator, SampleError
 from gpushap.errors import InputError, ModelError
-from gpushap.explainers.base import make_explanation
-from gpushap.explanation import Explanation
-from gpushap.players import Groups, Players, find_players
+from gpushap.explainers.base import make_explanation, squeeze_output
+from gpushap.explanation import BY_FEATURE, BY_OUTPUT, Explanation
 from gpushap.settings import Settings, require_memory
+from gpushap.tables.feature_map import Columns, FeatureMap, Header, Players, header_of, map_features
 from gpushap.tables.names import numbered
-from gpushap.tables.schema import Schema
 from gpushap.tables.table import Table, as_table
+from gpushap.validation import Groups, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
@@ -42,7 +42,7 @@ class Imputer(Protocol):
 
 
 class Engine:
-    """Immutable and picklable. `players` and `sample_shape` are for images, whose pixels are the columns."""
+    """Immutable and picklable. For images, the pixels are the columns, and `groups` are `Players`."""
 
     def __init__(
         self,
@@ -52,23 +52,20 @@ class Engine:
         *,
         model_output: str = "auto",
         feature_names: Sequence[str] | None = None,
-        groups: Groups | None = None,
+        groups: Groups | Players | None = None,
         batch_size: int | None = None,
-        players: Players | None = None,
         sample_shape: tuple[int, ...] | None = None,
     ) -> None:
         background = as_background(data)
         if background.data is None:
             raise InputError("this method needs a background: pass some rows of typical data")
         self.settings = settings
-        evaluator = make_evaluator(
-            model, background.data, model_output, settings, _checked_batch_size(batch_size), sample_shape
-        )
+        batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+        evaluator = make_evaluator(model, background.data, model_output, settings, batch_size, sample_shape)
         table = as_table(background.data, evaluator.schema)
-        self._schema = _with_names(table)
-        self.order = table.order  # the model's number for each column
-        self.names = _checked_names(feature_names, table)
-        self.players = players or find_players(self.names, groups)
+        features = map_features(evaluator.schema, table, feature_names, groups, "background")
+        self.columns = features.bind(header_of(table))
+        self.names, self.order, self.players = self.columns.names, self.columns.order, self.columns.players
         weights = shares(background, table.n_rows)
         self.evaluator, matrix = self._read(evaluator, table)
         kept = np.flatnonzero(weights)
@@ -81,6 +78,17 @@ class Engine:
             raise ModelError(f"on {place} (counting from 0), the model {error.problem}") from error.__cause__
         self.base: Array = (self.weights[:, None] * outputs).sum(axis=0)  # (outputs,)
         self.output_names, self.classes = self.evaluator.output_names, self.evaluator.classes
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "columns" not in state:  # pickled by release 4a39647
+            names, players = state["names"], state["players"]
+            header, is_named = Header(names, state["order"], "names"), names != numbered(len(names))
+            groups = () if players.names == names else players.arranged(np.argsort(header.order))
+            labels = header.by_feature if is_named else None
+            state["columns"] = FeatureMap(state.pop("_schema"), header, labels, groups, "background").bind(
+                header
+            )
+        self.__dict__.update(state)
 
     @property
     def xp(self) -> Any:
@@ -101,13 +109,12 @@ class Engine:
 
     def game(self, X: Any, first_row: int = 0, imputer: Imputer | None = None) -> "Game":
         """`first_row` is the number of the first row of `X` in the whole job."""
-        if not isinstance(first_row, numbers.Integral) or int(first_row) < 0:
-            raise InputError(f"first_row must be a whole number from 0, not {first_row!r}")
-        table = as_table(X, self._schema)
+        first_row, features = whole_number("first_row", first_row, 0), self.columns.features
+        table = features.read(X)
         evaluator, rows = self._read(self.evaluator, table)
         dtype = np.result_type(rows.dtype, self.background.dtype)
         arrays = self.place(rows, dtype), self.place(self.background, dtype), self.place(self.weights)
-        return Game(self, evaluator, table, int(first_row), *arrays, imputer)
+        return Game(self, evaluator, table, features.bind(header_of(table)), first_row, *arrays, imputer)
 
     def _read(self, evaluator: Evaluator, table: Table) -> tuple[Evaluator, AnyArray]:
         require_memory((table.n_rows, len(table.names)), np.dtype(np.float64), "pass fewer rows at a time")
@@ -115,7 +122,7 @@ class Engine:
         return evaluator, matrix if _is_sorted(self.order) else matrix[:, self.order]
 
     def _in_model_order(self, matrix: AnyArray) -> AnyArray:
-        return matrix if _is_sorted(self.order) else matrix[..., np.argsort(self.order)]
+        return matrix if _is_sorted(self.order) else matrix[..., self.columns.column_of]
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +132,7 @@ class Game:
     engine: Engine
     evaluator: Evaluator
     table: Table
+    columns: Columns  # of `table`
     first_row: int
     rows: AnyArray  # (rows, columns)
     background: AnyArray  # (background rows, columns)
@@ -134,7 +142,7 @@ class Game:
     @property
     def labels(self) -> Mapping[int, tuple[Hashable, ...]]:
         """For each column that holds codes, what they stand for."""
-        column_of = np.argsort(self.engine.order)
+        column_of = self.engine.columns.column_of
         return {int(column_of[feature]): labels for feature, labels in self.evaluator.labels.items()}
 
     def predict(self, samples: AnyArray, row_of_sample: Array | None = None) -> AnyArray:
@@ -205,6 +213,11 @@ class Game:
         active[row, engine.players.of_column[column]] = True
         return active
 
+    @cached_property
+    def result_order(self) -> Array:
+        """The engine's number for each player of the result, which follows the columns of `X`."""
+        return pd.unique(self.engine.players.of_column[self.engine.columns.column_of[self.columns.order]])
+
     def explanation(
         self,
         values: AnyArray,
@@ -212,31 +225,39 @@ class Game:
         method: str,
         error_std: AnyArray | None = None,
         diagnostics: Mapping[str, AnyArray] | None = None,
+        wanted: bool | int | Array = False,
     ) -> Explanation:
-        """From values (rows, players[, players], outputs), in the order and on the side of `X`."""
-        engine, table = self.engine, self.table
-        column = np.argsort(engine.order)[table.order]
-        player = engine.players.of_column[column]
-        listed = np.arange(len(engine.players.names)) if _is_sorted(column) else pd.unique(player)
-        names = tuple(engine.players.names[each] for each in listed)
-        if engine.players.names == numbered(len(table.names)):
-            names = table.names  # only the rows have names
+        """From values (rows, players[, players], outputs), in the order and on the side of `X`.
+
+        Unless `wanted` is a boolean, it asks for some pairs of an interaction matrix.
+        """
+        engine, table, listed = self.engine, self.table, self.result_order
 
         def arranged(array: AnyArray) -> AnyArray:
             if not _is_sorted(listed):
                 array = array[:, listed] if array.ndim == 3 else array[:, listed][:, :, listed]
             return placed(array, table.on_device, engine.settings.dtype)
 
+        def detail(name: str, array: AnyArray) -> AnyArray:
+            array = placed(array[:, listed] if name in BY_FEATURE else array, table.on_device)
+            return squeeze_output(array) if name in BY_OUTPUT else array
+
+        values, pairs, pair_values = arranged(values), None, None
+        if not isinstance(wanted, bool):
+            pairs = _strongest_pairs(values, wanted) if isinstance(wanted, int) else wanted
+            values, pair_values = values.sum(axis=2), values[:, pairs[:, 0], pairs[:, 1]]
         base = placed(base_values, table.on_device, np.float64)
         result = make_explanation(
-            arranged(values),
+            values,
             base + placed(np.zeros((table.n_rows, 1)), table.on_device),
             table.inputs,
-            Players(names, np.argsort(listed)[player].astype(np.int32)),
+            self.columns.players,
             engine.output_names,
             self.first_row,
             error_std=None if error_std is None else arranged(error_std),
-            diagnostics={name: placed(array, table.on_device) for name, array in (diagnostics or {}).items()},
+            pairs=pairs,
+            pair_values=pair_values,
+            diagnostics={name: detail(name, array) for name, array in (diagnostics or {}).items()},
             method=method,
             device=engine.settings.device,
         )
@@ -262,25 +283,10 @@ class RowError(ModelError):
         return f"on a sample made from row {self.row:,} (counting from 0), the model {self.problem}"
 
 
-def _checked_batch_size(batch_size: int | None) -> int | None:
-    if batch_size is not None and (not isinstance(batch_size, numbers.Integral) or batch_size < 1):
-        raise InputError(f"batch_size must be a whole number from 1, or None, not {batch_size!r}")
-    return None if batch_size is None else int(batch_size)
-
-
-def _with_names(table: Table) -> Schema:
-    """The schema, with the background's names if the model has none, so that rows are matched to those."""
-    if table.schema.names is None and isinstance(table.inputs, pd.DataFrame):
-        return replace(table.schema, names=table.names)
-    return table.schema
-
-
-def _checked_names(given: Sequence[str] | None, table: Table) -> tuple[str, ...]:
-    if given is None:
-        return table.names
-    if isinstance(given, str) or len(given) != len(table.names):
-        raise InputError(f"the data has {len(table.names)} columns, so feature_names must list as many names")
-    return tuple(map(str, given))
+def _strongest_pairs(matrices: AnyArray, count: int) -> Array:
+    pairs = np.transpose(np.triu_indices(matrices.shape[1], 1))
+    strength = runtime.to_host(abs(matrices).sum((0, 3), np.float64))[*pairs.T]
+    return pairs[np.argsort(-strength, kind="stable")[: min(count, np.count_nonzero(strength))]]
 
 
 def _is_sorted(order: Array) -> bool:

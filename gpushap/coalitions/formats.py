@@ -16,8 +16,8 @@ import pandas as pd
 from gpushap.coalitions.backend import module_of
 from gpushap.errors import InputError
 from gpushap.tables.cells import numbers_of
-from gpushap.tables.schema import Categories, Schema
-from gpushap.tables.table import Table, as_table
+from gpushap.tables.schema import Categories, Schema, loose_schema
+from gpushap.tables.table import Table, as_table, count_columns
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 
@@ -132,7 +132,9 @@ class Format:
 
 def find_format(data: Any, model_names: tuple[str, ...] | None) -> Format:
     """The format of a background. A model that knows its columns' names gets a pandas frame of those."""
-    table = read_loosely(data, model_names)
+    table = as_table(
+        data, loose_schema(len(model_names) if model_names else count_columns(data), model_names)
+    )
     inputs, count = table.inputs, len(table.names)
     if count == 0:
         raise InputError("the background has no columns")
@@ -153,21 +155,6 @@ def find_format(data: Any, model_names: tuple[str, ...] | None) -> Format:
         )
     kind = {"polars": "polars", "pyarrow": "arrow"}.get(type(data).__module__.partition(".")[0], "pandas")
     return Format(kind, Schema(count, table.names, categories=coded), columns, frame.columns)
-
-
-def count_columns(data: Any) -> int:
-    if isinstance(data, Mapping):
-        return len(data)
-    if fields := getattr(getattr(data, "dtype", None), "names", None):
-        return len(fields)
-    shape = getattr(data, "shape", None) or np.array(data, object).shape
-    return int(shape[-1]) if shape else 0
-
-
-def read_loosely(data: Any, names: tuple[str, ...] | None) -> Table:
-    """The table's names and cells, with no demand that they be numbers."""
-    count = count_columns(data) if names is None else len(names)
-    return as_table(data, Schema(count, names, categories=dict.fromkeys(range(count), Categories(()))))
 
 
 def _as_frame(table: Table) -> pd.DataFrame:

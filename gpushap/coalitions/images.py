@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpushap.coalitions.backend import beside, module_of
 from gpushap.errors import InputError
-from gpushap.players import Players
+from gpushap.tables.feature_map import Players
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 

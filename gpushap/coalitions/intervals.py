@@ -10,7 +10,7 @@ import numpy as np
 from gpushap.coalitions.engine import Engine
 from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.errors import InputError
-from gpushap.players import find_name
+from gpushap.validation import read_keys
 from gpushap_kernels.arrays import Array
 
 Features: TypeAlias = Iterable[str | int]
@@ -111,10 +111,10 @@ def categorical_columns(engine: Engine, named: Features | None) -> Array:
     """True for each column whose numbers are codes: by its type, the model's splits, or the user's word."""
     if isinstance(named, str) or not (named is None or np.iterable(named)):
         raise InputError(f"categorical_features must be a list of names or positions, not {named!r}")
-    coded = {*engine.evaluator.labels, *engine._schema.categories}
+    coded = {*engine.evaluator.labels, *engine.columns.features.schema.categories}
     if isinstance(engine.evaluator, ForestEvaluator):
         trees = engine.evaluator.forest.trees
         coded.update(trees.feature[trees.is_categorical & (trees.left >= 0)].tolist())
     found = np.isin(engine.order, list(coded))
-    found[[find_name(name, engine.names) for name in (() if named is None else named)]] = True
+    found[[engine.columns.find(key) for key in read_keys(() if named is None else named)]] = True
     return found

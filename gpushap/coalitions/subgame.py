@@ -1,6 +1,5 @@
 """A game cut down to some rows and to the players who can matter in them."""
 
-import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from gpushap.coalitions.backend import module_of, tile_bytes
 from gpushap.coalitions.engine import Game, RowError
-from gpushap.errors import InputError
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
@@ -74,6 +73,4 @@ def logit(probability: AnyArray) -> AnyArray:
 
 def random_stream(seed: int, *purpose: int) -> np.random.Generator:
     """Independent draws for each purpose, such as a block of rows."""
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number from 0, not {seed!r}")
-    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=purpose))
+    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=purpose))

@@ -1,6 +1,5 @@
 """A small weighted background that stands for a large one."""
 
-import numbers
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from gpushap.background import Background, as_background, shares
 from gpushap.coalitions.backend import serial_blas
 from gpushap.coalitions.formats import find_format
 from gpushap.coalitions.subgame import random_stream
-from gpushap.errors import InputError
 from gpushap.tables.table import as_table
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime
 
@@ -25,8 +24,7 @@ def kmeans(X: Any, k: int, round_values: bool = True, *, seed: int = 0) -> Backg
     common label in a text or categorical column, and is missing where most of the cluster is. With
     `round_values` each number moves to the nearest one in its column, so that codes and counts stay valid.
     """
-    if not isinstance(k, numbers.Integral) or k < 1:
-        raise InputError(f"k must be a whole number from 1, not {k!r}")
+    whole_number("k", k)
     given = as_background(X)
     form = find_format(given.data, None)
     table = as_table(given.data, form.schema)

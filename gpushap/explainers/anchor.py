@@ -1,7 +1,6 @@
 """Anchors: for each row, a short rule under which the model almost always predicts the row's class."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,10 +15,10 @@ from gpushap.coalitions.rules import Rule, RuleSearch
 from gpushap.coalitions.subgame import random_stream
 from gpushap.coalitions.verdicts import find_verdict
 from gpushap.errors import InputError
-from gpushap.explainers.local import table_engine, whole_number
+from gpushap.explainers.coalition import table_engine
 from gpushap.progress import progress_bar
 from gpushap.settings import require_memory
-from gpushap.tables.names import numbered
+from gpushap.validation import real_number, whole_number
 from gpushap_kernels.cuda import runtime
 
 # Each attempt aims that share of the way from the threshold to 1, since a search flatters what it finds.
@@ -51,18 +50,19 @@ class AnchorExplainer:
         **options: Any,
     ) -> None:
         random_stream(seed)
-        if "model_output" in options:
-            raise InputError("an anchor explains the predicted class, so it takes no model_output")
-        self._threshold, self._confidence = _share("threshold", threshold), _share("confidence", confidence)
+        if options.get("model_output", "auto") != "auto":
+            raise InputError('an anchor explains the predicted class, so its only model_output is "auto"')
+        self._threshold = real_number("threshold", threshold, 0, 1)
+        self._confidence = real_number("confidence", confidence, 0, 1)
         self._risk = (1 - self._confidence) / len(_AIMS)  # of each attempt
         fewest = math.ceil(math.log(self._risk) / math.log(self._threshold))  # if every draw agrees
         self._nsamples = whole_number("at this threshold and confidence, nsamples", nsamples, max(fewest, 4))
         self._max_length, self._seed = whole_number("max_length", max_length, 1), seed
-        self._engine = engine = table_engine(model, data, feature_names, **options)
+        self._engine = engine = table_engine(model, data, feature_names, options)
         require_memory((4, self._nsamples, len(engine.names)), np.dtype(float), "lower nsamples")
         self.settings = engine.settings
         self._bins = find_bins(engine, whole_number("bins", bins, 2), categorical_features)
-        outputs = engine.evaluator.predict(engine.background[:, np.argsort(engine.order)])
+        outputs = engine.evaluator.predict(engine.background[:, engine.columns.column_of])
         self._verdict = find_verdict(model, engine, outputs)
         self._background_classes = self._verdict(outputs)
 
@@ -112,24 +112,17 @@ def _condition(game: Game, row: int, rule: Rule, precision: float, coverage: flo
     """The rule's last one, with the row's cell as the user passed it."""
     column, interval = next(reversed(rule.items()))
     engine, inputs = game.engine, game.table.inputs
-    place = int(np.argsort(game.table.order)[engine.order[column]])
+    place = int(game.columns.column_of[engine.order[column]])
     if isinstance(inputs, pd.DataFrame):
         value = inputs.iloc[row, place]
     else:
         value = (
             inputs.tocsr()[row, place] if hasattr(inputs, "tocsr") else runtime.to_host(inputs[row])[place]
         )
-    name = game.table.names[place] if engine.names == numbered(len(engine.names)) else engine.names[column]
     low, high = interval if interval.is_range else (None, None)
-    return Condition(name, value, low, high, precision, coverage)
+    return Condition(game.columns.names[place], value, low, high, precision, coverage)
 
 
 def _lower_bound(agreeing: int, draws: int, risk: float) -> float:
     """Clopper and Pearson's exact bound."""
     return float(betaincinv(agreeing, draws - agreeing + 1, risk)) if agreeing else 0.0
-
-
-def _share(option: str, value: object) -> float:
-    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
-        raise InputError(f"{option} must be a number between 0 and 1, such as 0.95, not {value!r}")
-    return float(value)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpushap.errors import ModelError
 from gpushap.explanation import Explanation, on_host
-from gpushap.players import Players
+from gpushap.tables.feature_map import Players
 from gpushap_kernels.arrays import AnyArray, Array
+
+_ADDITIVITY = 1e-3  # of the largest value: a hundred times the rounding that float32 is allowed
 
 
 def expected_value(base: Array) -> float | Array:
@@ -34,19 +37,21 @@ def make_explanation(
     first_row: int,
     *,
     error_std: AnyArray | None = None,
+    pairs: Array | None = None,
     pair_values: AnyArray | None = None,
     **described: Any,
 ) -> Explanation:
     """An Explanation from an engine's arrays, which all have a row axis and an output axis.
 
     `inputs` has a column for each entry of `players.of_column`, or is None. `described` holds the other
-    fields: `method` and `device`, and perhaps `pairs` and `diagnostics`.
+    fields: `method` and `device`, and perhaps `diagnostics`.
     """
     several = values.shape[-1] > 1
     return Explanation(
         values=squeeze_output(values),
         base_values=squeeze_output(base_values),
         error_std=squeeze_output(error_std),
+        pairs=None if pairs is None else [(players.names[i], players.names[j]) for i, j in pairs],
         pair_values=squeeze_output(pair_values),
         feature_names=list(players.names),
         output_names=None if output_names is None else list(output_names),
@@ -55,6 +60,19 @@ def make_explanation(
         inputs=_player_inputs(inputs, players),
         **described,
     )
+
+
+def require_additive(values: AnyArray, base_values: AnyArray, outputs: AnyArray, first_row: int) -> None:
+    """For `check_additivity`. The arrays have a row axis and an output axis."""
+    axes, outputs = tuple(range(1, values.ndim - 1)), on_host(outputs)
+    totals = on_host(values.sum(axes, np.float64)) + on_host(base_values)
+    size = float(abs(values).max()) if values.size else 0
+    allowed = _ADDITIVITY * size + 1e-6 * abs(outputs)
+    for row, output in np.argwhere(~(abs(totals - outputs) <= allowed))[:1]:
+        raise ModelError(
+            f"the base value and the values of row {first_row + row:,} (counting from 0) add up to "
+            f"{totals[row, output]:.9g}, but the model gives {outputs[row, output]:.9g}"
+        )
 
 
 def _player_inputs(inputs: Any, players: Players) -> Any:

@@ -7,9 +7,8 @@ import numpy as np
 from gpushap.coalitions.subgame import Subgame
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
-from gpushap.explainers.local import with_diagnostics
 from gpushap.explanation import Explanation
-from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime
 
 
@@ -24,11 +23,8 @@ class BreakDownExplainer(CoalitionExplainer):
         if self._link != "identity":
             raise InputError("BreakDownExplainer takes no link: explain a function that gives log-odds")
 
-    def shap_values(self, X: Any) -> AnyArray:
-        """The steps, under the name that every explainer's values have."""
-        return self(X).values
-
-    def __call__(self, X: Any, *, first_row: int = 0) -> Explanation:
+    def __call__(self, X: Any, *, first_row: int = 0, check_additivity: bool = False) -> Explanation:
+        """Rows are numbered from `first_row`."""
         game = self._game(X, first_row)
         n_players, n_outputs = len(game.engine.players.names), game.engine.n_outputs
         steps = np.tile(np.arange(n_players, dtype=np.int32)[:, None], (len(game.rows), 1, n_outputs))
@@ -40,8 +36,10 @@ class BreakDownExplainer(CoalitionExplainer):
             steps[np.ix_(subgame.rows, subgame.players)] = order
             return Estimate(game.engine.place(moves))
 
-        result = self._explain(game, estimate, "breakdown", n_players * (n_players + n_outputs))
-        return with_diagnostics(result, game, {"step": steps})
+        numbers = n_players * (n_players + n_outputs)
+        return self._explain(
+            game, estimate, "breakdown", numbers, check_additivity, diagnostics={"step": steps}
+        )
 
 
 def _step_up(subgame: Subgame) -> tuple[Array, Array]:

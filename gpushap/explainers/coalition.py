@@ -1,7 +1,9 @@
 """What the explainers on the coalition engine share."""
 
+import abc
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +12,18 @@ from gpushap.coalitions.engine import Engine, Game, Imputer
 from gpushap.coalitions.images import Superpixels, as_pixels
 from gpushap.coalitions.subgame import Subgame, logit, subgames
 from gpushap.errors import InputError
-from gpushap.explainers.base import expected_value
+from gpushap.explainers.base import expected_value, require_additive
 from gpushap.explanation import Explanation
-from gpushap.players import Groups
 from gpushap.progress import progress_bar
-from gpushap.settings import require_choice, require_memory, resolve_settings
+from gpushap.settings import require_memory, resolve_settings
+from gpushap.validation import (
+    Groups,
+    require_choice,
+    require_known,
+)
 from gpushap_kernels.arrays import AnyArray, Array
+
+_SETTINGS = ("device", "precision", "n_jobs", "progress")
 
 
 class Estimate(NamedTuple):
@@ -26,7 +34,36 @@ class Estimate(NamedTuple):
     diagnostics: Mapping[str, Array] = {}
 
 
-class CoalitionExplainer:
+class EngineExplainer(abc.ABC):
+    """One whose call gives an Explanation."""
+
+    @abc.abstractmethod
+    def __call__(self, X: Any, *, first_row: int = 0, check_additivity: bool = False) -> Explanation: ...
+
+    def shap_values(self, X: Any, *, check_additivity: bool = False) -> AnyArray:
+        """Just the values: (rows, features), with a last axis if there are several outputs."""
+        return self(X, check_additivity=check_additivity).values
+
+
+def table_engine(
+    model: Any, data: Any, feature_names: Sequence[str] | None, options: dict[str, Any]
+) -> Engine:
+    """For a method that takes no images."""
+    if isinstance(data, Superpixels):
+        raise InputError("this method explains tables: for images, use KernelExplainer")
+    require_known(options, (*_SETTINGS, "model_output", "groups", "batch_size"), "this method")
+    settings = resolve_settings(**{name: options.pop(name) for name in _SETTINGS if name in options})
+    return Engine(model, data, settings, feature_names=feature_names, **options)
+
+
+def check_sums(game: Game, values: AnyArray, base: AnyArray, is_wanted: bool, link: str = "identity") -> None:
+    require_choice("check_additivity", is_wanted, (False, True))
+    if is_wanted:
+        outputs = game.predict(game.rows, np.arange(len(game.rows)))
+        require_additive(values, base, logit(outputs) if link == "logit" else outputs, game.first_row)
+
+
+class CoalitionExplainer(EngineExplainer):
     _imputer: Imputer | None = None  # a subclass may set another rule for absent features
 
     def __init__(
@@ -83,7 +120,7 @@ class CoalitionExplainer:
         if self._engine is not None:
             return self._engine.game(X, first_row, self._imputer)
         pixels = as_pixels(X, self._superpixels)
-        engine = self._build(pixels.background, players=pixels.players, sample_shape=pixels.shape)
+        engine = self._build(pixels.background, groups=pixels.players, sample_shape=pixels.shape)
         return engine.game(pixels.rows, first_row, pixels.imputer)
 
     def _explain(
@@ -92,13 +129,15 @@ class CoalitionExplainer:
         estimate: Callable[[Subgame], Estimate],
         method: str,
         numbers_per_row: int,
+        check_additivity: bool,
         *,
-        order: int = 1,
+        wanted: bool | int | Array = False,
         with_errors: bool = False,
-        diagnostics: Mapping[str, Array] | None = None,
+        diagnostics: Mapping[str, Array] = MappingProxyType({}),
     ) -> Explanation:
         """Gathers the subgames' estimates. `diagnostics` holds what a row with no active player reports."""
         engine, n_rows, own_base = game.engine, len(game.rows), self._engine is None
+        order = 1 if wanted is False else 2
         shape = (n_rows, *(len(engine.players.names),) * order, engine.n_outputs)
         require_memory(
             (1 + with_errors, *shape), self.settings.dtype, "use gpushap.explain_file, or fewer rows"
@@ -115,7 +154,8 @@ class CoalitionExplainer:
                     values[cells] = found.values
                     if errors is not None and found.error_std is not None:
                         errors[cells] = found.error_std
-                    for name, array in (diagnostics or {}).items():
-                        array[subgame.rows] = found.diagnostics[name]
+                    for name in found.diagnostics.keys() & diagnostics.keys():
+                        diagnostics[name][subgame.rows] = found.diagnostics[name]
                 advance(len(subgame.rows))
-        return game.explanation(values, base, method, errors, diagnostics)
+        check_sums(game, values, base, check_additivity, self._link)
+        return game.explanation(values, base, method, errors, diagnostics, wanted)

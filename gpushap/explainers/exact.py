@@ -7,7 +7,7 @@ from gpushap.coalitions.subgame import Subgame
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
 from gpushap.explanation import Explanation
-from gpushap.settings import require_choice
+from gpushap.validation import Interactions
 from gpushap_kernels.arrays import AnyArray
 
 MOST_PLAYERS = 20
@@ -23,20 +23,23 @@ class ExactExplainer(CoalitionExplainer):
                 "use KernelExplainer, or join columns with `groups`"
             )
 
-    def shap_values(self, X: Any) -> AnyArray:
-        """(rows, features), with a last axis if there are several outputs."""
-        return self(X).values
-
-    def shap_interaction_values(self, X: Any) -> AnyArray:
+    def shap_interaction_values(self, X: Any, *, check_additivity: bool = False) -> AnyArray:
         """(rows, features, features), with a last axis if there are several outputs."""
-        return self(X, interactions=True).values
+        return self(X, interactions=True, check_additivity=check_additivity).values
 
-    def __call__(self, X: Any, *, interactions: bool = False, first_row: int = 0) -> Explanation:
-        require_choice("interactions", interactions, (False, True))
+    def __call__(
+        self,
+        X: Any,
+        *,
+        interactions: Interactions = False,
+        first_row: int = 0,
+        check_additivity: bool = False,
+    ) -> Explanation:
+        """`interactions` is True for the whole matrix, a list of pairs, or a count of the strongest pairs."""
+        game = self._game(X, first_row)
+        wanted = game.columns.wanted_interactions(interactions)
 
         def estimate(subgame: Subgame) -> Estimate:
-            return Estimate((interaction_values if interactions else shapley_values)(all_worths(subgame)))
+            return Estimate((shapley_values if wanted is False else interaction_values)(all_worths(subgame)))
 
-        return self._explain(
-            self._game(X, first_row), estimate, "exact", 2**self._n_players, order=1 + interactions
-        )
+        return self._explain(game, estimate, "exact", 2**self._n_players, check_additivity, wanted=wanted)

@@ -17,7 +17,7 @@ from gpushap.coalitions.subgame import Subgame, random_stream
 from gpushap.errors import InputError
 from gpushap.explainers.sampled import Budget, Estimator, SampledExplainer
 from gpushap.explanation import Explanation
-from gpushap.settings import require_choice
+from gpushap.validation import require_choice
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.cuda import runtime
@@ -64,10 +64,18 @@ class KernelExplainer(SampledExplainer):
         self._regressions = Regressions(self._seed)
 
     def shap_values(
-        self, X: Any, nsamples: Budget | None = None, l1_reg: Any = None, *, tolerance: float | None = None
+        self,
+        X: Any,
+        nsamples: Budget | None = None,
+        l1_reg: Any = None,
+        *,
+        tolerance: float | None = None,
+        check_additivity: bool = False,
     ) -> AnyArray:
-        """(rows, features), with a last axis if there are several outputs."""
-        return self(X, nsamples=nsamples, l1_reg=l1_reg, tolerance=tolerance).values
+        """Just the values: (rows, features), with a last axis if there are several outputs."""
+        return self(
+            X, nsamples=nsamples, l1_reg=l1_reg, tolerance=tolerance, check_additivity=check_additivity
+        ).values
 
     def __call__(
         self,
@@ -77,10 +85,11 @@ class KernelExplainer(SampledExplainer):
         l1_reg: Any = None,
         tolerance: float | None = None,
         first_row: int = 0,
+        check_additivity: bool = False,
     ) -> Explanation:
         """`nsamples`, `l1_reg` and `tolerance` replace those that the explainer was made with."""
         penalty = self._penalty if l1_reg is None else read_penalty(l1_reg)
-        return self._sample(X, nsamples, tolerance, first_row, penalty=penalty)
+        return self._sample(X, nsamples, tolerance, first_row, check_additivity, penalty=penalty)
 
     def _game(self, X: Any, first_row: int) -> Game:
         game = super()._game(X, first_row)

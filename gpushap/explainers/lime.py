@@ -1,7 +1,6 @@
 """LIME for tables: a sparse linear model, fitted to the model's outputs near a row."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,16 +14,17 @@ from gpushap.coalitions.neighbourhoods import BinnedNeighbourhood, ShapleyNeighb
 from gpushap.coalitions.subgame import Subgame, random_stream, subgames
 from gpushap.errors import InputError
 from gpushap.explainers.base import expected_value
-from gpushap.explainers.local import table_engine, whole_number, with_diagnostics
+from gpushap.explainers.coalition import EngineExplainer, check_sums, table_engine
 from gpushap.explanation import Explanation
 from gpushap.progress import progress_bar
-from gpushap.settings import require_choice, require_memory
-from gpushap_kernels.arrays import AnyArray, Array
+from gpushap.settings import require_memory
+from gpushap.validation import real_number, require_choice, whole_number
+from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.cuda import runtime
 
 
-class LimeExplainer:
+class LimeExplainer(EngineExplainer):
     """Fits a weighted line to `nsamples` neighbours of each row (Ribeiro, Singh and Guestrin, 2016).
 
     A feature's value is what lying in the row's bin adds to the output, and the base value is the line's
@@ -51,7 +51,7 @@ class LimeExplainer:
     ) -> None:
         require_choice("kernel", kernel, ("exponential", "shapley"))
         random_stream(seed)
-        self._engine = engine = table_engine(model, data, feature_names, **options)
+        self._engine = engine = table_engine(model, data, feature_names, options)
         self.settings, self._seed, n_players = engine.settings, seed, len(engine.players.names)
         self._most = n_players if num_features is None else whole_number("num_features", num_features, 1)
         fewest = 16 * (n_players + 1)
@@ -75,12 +75,11 @@ class LimeExplainer:
         """The mean output on the background. Each row's line has its own intercept, in `base_values`."""
         return expected_value(self._engine.base)
 
-    def shap_values(self, X: Any) -> AnyArray:
-        """The weights, under the name that every explainer's values have."""
-        return self(X).values
-
-    def __call__(self, X: Any, *, first_row: int = 0) -> Explanation:
+    def __call__(self, X: Any, *, first_row: int = 0, check_additivity: bool = False) -> Explanation:
+        """Rows are numbered from `first_row`. Only the values of `kernel="shapley"` add up."""
         engine, game, near = self._engine, self._engine.game(X, first_row), self._neighbourhood
+        if check_additivity and isinstance(near, BinnedNeighbourhood):
+            raise InputError("check_additivity does not apply: LIME's line only approximates the model")
         xp, n_players = engine.xp, len(engine.players.names)
         shape = (len(game.rows), n_players, engine.n_outputs)
         require_memory((4, *shape), np.dtype(float), "pass fewer rows at a time")
@@ -97,11 +96,10 @@ class LimeExplainer:
         is_exact = isinstance(near, ShapleyNeighbourhood) and near.is_complete(
             int(engine.used_players().sum())
         )
-        result = game.explanation(values, intercept, "lime", None if is_exact else errors)
+        check_sums(game, values, intercept, check_additivity)
         outputs = game.predict(game.rows, np.arange(len(values)))
-        return with_diagnostics(
-            result, game, {"r_squared": r_squared, "model_output": outputs, **self._ends(game)}
-        )
+        diagnostics = {"r_squared": r_squared, "model_output": outputs, **self._ends(game)}
+        return game.explanation(values, intercept, "lime", None if is_exact else errors, diagnostics)
 
     def _fit(self, subgame: Subgame) -> Fit:
         present, outputs, weights, pinned = self._neighbourhood.around(
@@ -136,6 +134,4 @@ class LimeExplainer:
 def _width(given: float | None, n_players: int) -> float:
     if given is None:
         return 0.75 * math.sqrt(n_players)  # as in the lime package
-    if not isinstance(given, numbers.Real) or not 1e-100 < float(given) < 1e100:
-        raise InputError(f"kernel_width must be a positive number or None, not {given!r}")
-    return float(given)
+    return real_number("kernel_width", given, 1e-100, 1e100)

@@ -8,16 +8,17 @@ import numpy as np
 from gpushap.coalitions.backend import tile_bytes
 from gpushap.coalitions.engine import Engine
 from gpushap.explainers.base import expected_value
+from gpushap.explainers.coalition import EngineExplainer, check_sums
 from gpushap.explanation import Explanation
 from gpushap.models.linear import import_linear
-from gpushap.players import Groups
 from gpushap.progress import progress_bar
 from gpushap.settings import require_memory, resolve_settings
-from gpushap_kernels.arrays import AnyArray, Array
+from gpushap.validation import Groups, require_choice
+from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 
 
-class LinearExplainer:
+class LinearExplainer(EngineExplainer):
     """coefficient × (value − the background's mean), on the scale of the margin: log-odds for a classifier.
 
     `model` is a linear model of scikit-learn, or a pair (coefficients, intercept).
@@ -29,12 +30,14 @@ class LinearExplainer:
         data: Any,
         feature_names: Sequence[str] | None = None,
         *,
+        model_output: str = "auto",
         device: str = "auto",
         precision: str = "float32",
         n_jobs: int | None = None,
         groups: Groups | None = None,
         progress: bool | None = None,
     ) -> None:
+        require_choice("model_output, for linear values,", model_output, ("auto", "raw"))
         self.settings = resolve_settings(device, precision, n_jobs, progress)
         slopes = import_linear(model).weights[0]
         self._engine = engine = Engine(model, data, self.settings, feature_names=feature_names, groups=groups)
@@ -45,13 +48,11 @@ class LinearExplainer:
 
     @property
     def expected_value(self) -> float | Array:
+        """The mean margin on the background."""
         return expected_value(self._engine.base)
 
-    def shap_values(self, X: Any) -> AnyArray:
-        """(rows, features), with a last axis if there are several outputs."""
-        return self(X).values
-
-    def __call__(self, X: Any, *, first_row: int = 0) -> Explanation:
+    def __call__(self, X: Any, *, first_row: int = 0, check_additivity: bool = False) -> Explanation:
+        """Rows are numbered from `first_row`."""
         engine, game = self._engine, self._engine.game(X, first_row)
         shape = (len(game.rows), len(engine.players.names), engine.n_outputs)
         require_memory(shape, self.settings.dtype, "use gpushap.explain_file, or fewer rows")
@@ -76,4 +77,5 @@ class LinearExplainer:
         with progress_bar(shape[0], self.settings.progress) as advance:
             for done in in_threads(fill, row_slices(shape[0], size), threads):
                 advance(done)
+        check_sums(game, values, engine.base, check_additivity)
         return game.explanation(values, engine.base, "linear")

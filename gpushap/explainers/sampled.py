@@ -1,8 +1,6 @@
 """What the sampling explainers share: a budget, a seed, and sampling on until a tolerance is met."""
 
 import abc
-import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -15,6 +13,7 @@ from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
 from gpushap.explanation import Explanation
 from gpushap.settings import require_memory
+from gpushap.validation import real_number, whole_number
 from gpushap_kernels.arrays import AnyArray
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
@@ -64,19 +63,36 @@ class SampledExplainer(CoalitionExplainer, abc.ABC):
     def _estimator(self, n_players: int, **options: Any) -> Estimator: ...
 
     def shap_values(
-        self, X: Any, nsamples: Budget | None = None, *, tolerance: float | None = None
+        self,
+        X: Any,
+        nsamples: Budget | None = None,
+        *,
+        tolerance: float | None = None,
+        check_additivity: bool = False,
     ) -> AnyArray:
-        """(rows, features), with a last axis if there are several outputs."""
-        return self(X, nsamples=nsamples, tolerance=tolerance).values
+        """Just the values: (rows, features), with a last axis if there are several outputs."""
+        return self(X, nsamples=nsamples, tolerance=tolerance, check_additivity=check_additivity).values
 
     def __call__(
-        self, X: Any, *, nsamples: Budget | None = None, tolerance: float | None = None, first_row: int = 0
+        self,
+        X: Any,
+        *,
+        nsamples: Budget | None = None,
+        tolerance: float | None = None,
+        first_row: int = 0,
+        check_additivity: bool = False,
     ) -> Explanation:
         """`nsamples` and `tolerance` replace those that the explainer was made with."""
-        return self._sample(X, nsamples, tolerance, first_row)
+        return self._sample(X, nsamples, tolerance, first_row, check_additivity)
 
     def _sample(
-        self, X: Any, nsamples: Budget | None, tolerance: float | None, first_row: int, **options: Any
+        self,
+        X: Any,
+        nsamples: Budget | None,
+        tolerance: float | None,
+        first_row: int,
+        checks: bool,
+        **options: Any,
     ) -> Explanation:
         budget = self._nsamples if nsamples is None else nsamples
         tolerance = self._tolerance if tolerance is None else tolerance
@@ -98,7 +114,13 @@ class SampledExplainer(CoalitionExplainer, abc.ABC):
         full = self._estimator(max(self._n_players if game.imputer is None else n_players, 1), **options)
         is_exact = tolerance is None and _draws(full, budget, tolerance) == full.most
         return self._explain(
-            game, estimate, self._method, samples + 1, with_errors=not is_exact, diagnostics=diagnostics
+            game,
+            estimate,
+            self._method,
+            samples + 1,
+            checks,
+            with_errors=not is_exact,
+            diagnostics=diagnostics,
         )
 
 
@@ -148,10 +170,7 @@ def _most_active(game: Game) -> int:
 
 
 def _check_sampling(nsamples: Any, tolerance: Any) -> None:
-    is_count = isinstance(nsamples, numbers.Integral) and not isinstance(nsamples, bool) and int(nsamples) > 0
-    if not is_count and not (isinstance(nsamples, str) and nsamples == "auto"):
-        raise InputError(f'nsamples must be "auto" or a whole number from 1, not {nsamples!r}')
-    if tolerance is not None and not (
-        isinstance(tolerance, numbers.Real) and 0 < float(tolerance) < math.inf
-    ):
-        raise InputError(f"tolerance must be a positive number or None, not {tolerance!r}")
+    if not (isinstance(nsamples, str) and nsamples == "auto"):
+        whole_number('nsamples, unless it is "auto",', nsamples)
+    if tolerance is not None:
+        real_number("tolerance", tolerance)

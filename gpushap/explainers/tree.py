@@ -1,34 +1,40 @@
 """Exact Shapley values for tree models."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpushap.errors import InputError
-from gpushap.explainers.base import expected_value, make_explanation, squeeze_output
-from gpushap.explainers.tree_baseline import background_baseline, cover_baseline
-from gpushap.explainers.tree_scales import choose_scale, read_targets
-from gpushap.explainers.tree_solver import Job, Solver
-from gpushap.explanation import Explanation, on_host
-from gpushap.models.importing import import_forest
-from gpushap.players import Groups, find_players, read_interactions
-from gpushap.progress import progress_bar
-from gpushap.settings import require_choice, resolve_settings
+from gpushap.background import as_background
+from gpushap.errors import DeviceError, InputError
+from gpushap.explainers.base import expected_value, make_explanation, require_additive, squeeze_output
+from gpushap.explainers.tree_baseline import background_baseline, blamed_on_background, cover_baseline
+from gpushap.explainers.tree_routes import CatBoostRoute, ForestRoute, Solved, beyond_catboost
+from gpushap.explainers.tree_scales import choose_scale
+from gpushap.explanation import Explanation
+from gpushap.models.catboost_values import CatBoostValues, is_catboost
+from gpushap.models.errors import NotAForest
+from gpushap.models.forest import Forest
+from gpushap.models.pipeline import is_pipeline
+from gpushap.models.unwrapping import Unwrapped, unwrap
+from gpushap.settings import resolve_settings
+from gpushap.tables.feature_map import Columns, FeatureMap, header_of, labelled, map_features
 from gpushap.tables.table import Table, as_table
+from gpushap.validation import Groups, Interactions, read_groups, require_choice, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 
-Interactions: TypeAlias = bool | int | Sequence[tuple[str | int, str | int]]
-
 
 class TreeExplainer:
-    """Exact values for a model of XGBoost, LightGBM, CatBoost or scikit-learn.
+    """Exact values for trees of XGBoost, LightGBM, CatBoost or scikit-learn, bare or in a Pipeline.
 
     Without `data`, an absent feature follows the training rows down each split (path-dependent values).
     With it, an absent feature takes each background row's value in turn (interventional values), and the
-    whole background is used. `model_output` is "raw", "probability", "response" or "log_loss".
+    whole background is used. `model_output` is "raw" (or "auto"), "probability", "response" or "log_loss".
     """
+
+    _route: ForestRoute | CatBoostRoute
+    _latest: tuple[object, Columns] | None = None
 
     def __init__(
         self,
@@ -45,53 +51,73 @@ class TreeExplainer:
         progress: bool | None = None,
     ) -> None:
         _check_perturbation(feature_perturbation, data is not None)
-        self.settings = resolve_settings(device, precision, n_jobs, progress)
-        self.forest = forest = import_forest(model)
-        self._scale = choose_scale(forest, model_output)
-        if data is None and self._scale is not None:
+        require_choice("device", device, ("auto", "cpu", "cuda"))
+        opened, groups, background = _opened(model, data is not None), read_groups(groups), None
+        if isinstance(opened, CatBoostValues):
+            require_choice("model_output, without a background,", model_output, ("auto", "raw"))
+            if groups:
+                raise beyond_catboost("groups")
+            if device == "cuda":
+                raise DeviceError(
+                    "CatBoost computes this model's values on the CPU: pass a background to use a GPU"
+                )
+            self.settings = resolve_settings("cpu", precision, n_jobs, progress)
+            self._route = CatBoostRoute(opened, self.settings)
+        else:
+            self.settings = resolve_settings(device, precision, n_jobs, progress)
+            background = self._take_forest(opened, data, model_output)
+        counts_in: Any = "model" if is_pipeline(model) else "rows"
+        self._features = map_features(opened.schema, background, feature_names, groups, counts_in)
+
+    def _take_forest(self, model: Unwrapped, data: Any, model_output: str) -> Table | None:
+        """Gives the background's table."""
+        scale, table = choose_scale(model.forest, model_output), None
+        if data is None and scale is not None:
             raise InputError(f'model_output="{model_output}" needs a background: pass one as `data`')
         if data is None:
-            self._baseline = cover_baseline(forest)
+            baseline = cover_baseline(model.forest)
         else:
-            self._baseline = background_baseline(forest, data, self._scale is not None, self.settings.threads)
-        self._names = None if feature_names is None else tuple(map(str, feature_names))
-        if self._names is not None and len(self._names) != forest.schema.n_features:
-            raise InputError(
-                f"the model has {forest.schema.n_features} features, but {len(self._names)} names were given"
-            )
-        self._groups = groups
-        if groups is not None and (known := self._names or self._baseline.schema.names):
-            find_players(known, groups)  # so that a fault shows now, not at the first call
-        self._latest: tuple[object, Solver] | None = None
+            background, threads = as_background(data), self.settings.threads
+            with blamed_on_background():
+                rows = model.prepared(table := as_table(background.data, model.schema))
+            baseline = background_baseline(model.forest, rows, background, scale is not None, threads)
+        self._route = ForestRoute(model, scale, baseline, self.settings)
+        return table
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_latest": None}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_route" not in state:  # pickled by release 4a39647
+            forest, baseline, settings = state["forest"], state["_baseline"], state["settings"]
+            features = FeatureMap(baseline.schema, None, state["_names"], labelled(state["_groups"]), "rows")
+            route = ForestRoute(unwrap(forest), state["_scale"], baseline, settings)
+            state = {"settings": settings, "_features": features, "_route": route}
+        self.__dict__.update(state)
+
+    @property
+    def forest(self) -> Forest:
+        if not isinstance(self._route, ForestRoute):
+            raise AttributeError("this model's values come from CatBoost itself, so it has no forest")
+        return self._route.model.forest
 
     @property
     def expected_value(self) -> float | Array:
         """The base value of each output or, for a classifier's loss, of each true class."""
-        forest, scale, target = self.forest, self._scale, None
-        if scale is not None and scale.is_loss:
-            if scale.link.function == "identity" or (
-                scale.link.function == "logistic" and forest.n_outputs > 1
-            ):
-                raise AttributeError(
-                    "this loss has a base value for each y: read explainer(X, y).base_values"
-                )
-            target = np.eye(max(forest.n_outputs, 2))[:, -forest.n_outputs :]
-        return expected_value(self._baseline.base_values(scale, forest.intercept[None], target).ravel())
+        return expected_value(self._route.expected_value())
 
-    def shap_values(self, X: Any, y: Any = None, *, offset: Any = None) -> AnyArray:
+    def shap_values(
+        self, X: Any, y: Any = None, *, offset: Any = None, check_additivity: bool = False
+    ) -> AnyArray:
         """(rows, features), with a last axis if there are several outputs. `y` is for "log_loss"."""
-        return self._array(Solver.values, X, y, offset)
+        return self._array(X, y, offset, False, check_additivity)
 
-    def shap_interaction_values(self, X: Any, y: Any = None, *, offset: Any = None) -> AnyArray:
+    def shap_interaction_values(
+        self, X: Any, y: Any = None, *, offset: Any = None, check_additivity: bool = False
+    ) -> AnyArray:
         """(rows, features, features), with a last axis if there are several outputs."""
-        return self._array(Solver.matrices, X, y, offset)
+        return self._array(X, y, offset, True, check_additivity)
 
     def interacting_pairs(self, X: Any) -> Array:
         """The positions (pairs, 2), among the features of `X`, of the only pairs that can interact."""
-        return self._solver(as_table(X, self._baseline.schema)).interacting_pairs()
+        return self._for_pairs().solver(self._read(X)[1]).interacting_pairs()
 
     def __call__(
         self,
@@ -101,83 +127,75 @@ class TreeExplainer:
         interactions: Interactions = False,
         offset: Any = None,
         first_row: int = 0,
+        check_additivity: bool = False,
     ) -> Explanation:
         """`interactions` is True for the whole matrix, a list of pairs, or a count of the strongest pairs.
 
         `offset` is each row's `base_margin` or `init_score`. Rows are numbered from `first_row`.
         """
-        table, shift, target = self._read(X, y, offset)
-        solver, pair_values = self._solver(table), None
-        names = solver.players.names
-        wanted = read_interactions(interactions, names)
-        ranks = isinstance(wanted, int) and not isinstance(wanted, bool)
-        with progress_bar(table.n_rows * (1 + ranks), self.settings.progress) as advance:
-            job = self._job(table, shift, target, advance)
-            if isinstance(wanted, bool):
-                values, pairs = solver.matrices(job) if wanted else solver.values(job), None
-            else:
-                pairs = solver.strongest_pairs(job, wanted) if isinstance(wanted, int) else wanted
-                values, pair_values = solver.values_and_pairs(job, pairs)
-        base = self._baseline.base_values(self._scale, shift, target)
-        base = np.broadcast_to(base, (table.n_rows, values.shape[-1])).copy()
+        first_row, (table, columns) = whole_number("first_row", first_row, 0), self._read(X)
+        wanted = columns.wanted_interactions(interactions)
+        solved, output_names = (
+            self._solve(table, columns, y, offset, wanted, check_additivity, first_row),
+            None,
+        )
+        n_outputs = solved.values.shape[-1]
+        if n_outputs == len(self._route.output_names or ()):  # a loss has one output for all classes
+            output_names = self._route.output_names
+        base = np.broadcast_to(solved.base_values(), (table.n_rows, n_outputs)).copy()
         explanation = make_explanation(
-            values,
-            runtime.to_device(base) if table.on_device else base,
+            solved.values,
+            runtime.to_device(base) if runtime.is_device_array(solved.values) else base,
             table.inputs,
-            solver.players,
-            self.forest.output_names if values.shape[-1] == self.forest.n_outputs else None,
+            columns.players,
+            output_names,
             first_row,
-            pair_values=pair_values,
-            pairs=None if pairs is None else [(names[i], names[j]) for i, j in pairs],
-            method="tree" if self._baseline.reference is None else "tree_interventional",
+            pair_values=solved.pair_values,
+            pairs=solved.pairs,
+            method=self._route.method,
             device=self.settings.device,
         )
         return explanation[0] if table.single else explanation
 
     def _pair_blocks(self, X: Any, cells: int) -> Iterator[tuple[slice, AnyArray, AnyArray]]:
         """For analyses: `Solver.pair_blocks`."""
-        table, shift, target = self._read(X, None, None)
-        with progress_bar(table.n_rows, self.settings.progress) as advance:
-            yield from self._solver(table).pair_blocks(self._job(table, shift, target, advance), cells)
+        return self._for_pairs().pair_blocks(*self._read(X), cells)
 
-    def _array(self, solve: Callable[[Solver, Job], AnyArray], X: Any, y: Any, offset: Any) -> AnyArray:
-        table, shift, target = self._read(X, y, offset)
-        with progress_bar(table.n_rows, self.settings.progress) as advance:
-            values = squeeze_output(solve(self._solver(table), self._job(table, shift, target, advance)))
+    def _array(self, X: Any, y: Any, offset: Any, matrices: bool, check_additivity: bool) -> AnyArray:
+        table, columns = self._read(X)
+        values = squeeze_output(self._solve(table, columns, y, offset, matrices, check_additivity, 0).values)
         return values[0] if table.single else values
 
-    def _read(self, X: Any, y: Any, offset: Any) -> tuple[Table, Array, Array | None]:
-        """The rows, what each adds to the sum of its trees, and their targets."""
-        table, forest, scale = as_table(X, self._baseline.schema), self.forest, self._scale
-        if (y is None) == (scale is not None and scale.is_loss):
-            raise InputError(
-                'model_output="log_loss" needs the true labels: pass them as `y`'
-                if y is None
-                else '`y` is used only with model_output="log_loss"'
-            )
-        target = None if y is None or scale is None else read_targets(forest, scale, y, table.n_rows)
-        if offset is None:
-            return table, forest.intercept[None], target
-        shift = _read_offset(offset, table, forest.n_outputs)
-        return table, shift if forest.offset_replaces_intercept else shift + forest.intercept, target
+    def _solve(
+        self, table: Table, columns: Columns, y: Any, offset: Any, wanted: Any, checks: bool, first_row: int
+    ) -> Solved:
+        require_choice("check_additivity", checks, (False, True))
+        solved = self._route.solve(table, columns, y, offset, wanted)
+        if checks:
+            require_additive(solved.values, solved.base_values(), solved.outputs(), first_row)
+        return solved
 
-    def _job(
-        self, table: Table, shift: Array, target: Array | None, advance: Callable[[float], object]
-    ) -> Job:
-        rescale = None if self._scale is None else self._baseline.rescale(self._scale, shift, target)
-        return Job(table, slice(0, table.n_rows), advance, rescale, self.settings.device, table.on_device)
-
-    def _solver(self, table: Table) -> Solver:
-        key, latest = (table.names, table.order.tobytes()), self._latest
+    def _read(self, X: Any) -> tuple[Table, Columns]:
+        table, latest = self._features.read(X), self._latest
+        header = header_of(table)
+        key = header.names, header.order.tobytes(), header.kind
         if latest is None or latest[0] != key:
-            names = table.names if self._names is None else [self._names[j] for j in table.order]
-            scale, outputs = self._scale, None
-            if scale is not None:
-                outputs = 1 if scale.is_loss and scale.link.function == "softmax" else self.forest.n_outputs
-            players, reference = find_players(names, self._groups), self._baseline.reference
-            solver = Solver(self.forest, players, table.order, reference, outputs, self.settings)
-            latest = self._latest = key, solver
-        return latest[1]
+            latest = self._latest = key, self._features.bind(header)
+        return table, latest[1]
+
+    def _for_pairs(self) -> ForestRoute:
+        if not isinstance(self._route, ForestRoute):
+            raise beyond_catboost("interactions")
+        return self._route
+
+
+def _opened(model: Any, has_background: bool) -> Unwrapped | CatBoostValues:
+    try:
+        return unwrap(model)
+    except NotAForest:
+        if has_background or not is_catboost(model):
+            raise
+        return CatBoostValues(model)
 
 
 def _check_perturbation(choice: str, has_background: bool) -> None:
@@ -186,19 +204,3 @@ def _check_perturbation(choice: str, has_background: bool) -> None:
         raise InputError('feature_perturbation="interventional" needs a background: pass one as `data`')
     if choice == "tree_path_dependent" and has_background:
         raise InputError('feature_perturbation="tree_path_dependent" uses no background: leave `data` out')
-
-
-def _read_offset(offset: Any, table: Table, n_outputs: int) -> Array:
-    try:
-        shift = np.asarray(on_host(offset), np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the offset must hold numbers: {error}") from None
-    shape = (table.n_rows, n_outputs)
-    given = (1,) * table.single + shift.shape if shift.shape != shape else shape
-    if shape not in (given, (*given, 1), (*shift.shape, 1)):
-        raise InputError(
-            f"there are {shape[0]} rows and {n_outputs} outputs, but the offset has the shape {shift.shape}"
-        )
-    if not np.isfinite(shift).all():
-        raise InputError("the offset holds a missing or infinite value")
-    return shift.reshape(shape)

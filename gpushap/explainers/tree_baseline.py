@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gpushap.background import as_background, shares
+from gpushap.background import Background, shares
 from gpushap.errors import InputError
 from gpushap.explainers.tree_scales import Scale
 from gpushap.explanation import on_host
 from gpushap.models.forest import Forest
-from gpushap.tables.schema import Schema
-from gpushap.tables.table import as_table
+from gpushap.tables.table import Table
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.averaging import leaf_shares
 from gpushap_kernels.cpu.routing import encode, predict
@@ -31,7 +29,6 @@ _CELLS = 1 << 18  # in one step, of the background or of rows x background
 class Baseline:
     """Below, `shift` is what a row adds to the sum of its trees, and has one line or one for each row."""
 
-    schema: Schema  # the model's; if that has no names, the background's stand in
     reference: Reference | None
     sums: Array  # (lines, outputs) of the trees: for each background row, or means if none is rescaled
     weights: Array  # (lines,)
@@ -63,14 +60,14 @@ class Baseline:
 
 
 def cover_baseline(forest: Forest) -> Baseline:
-    return Baseline(forest.schema, None, cover_mean(forest.trees)[None], np.ones(1))
+    return Baseline(None, cover_mean(forest.trees)[None], np.ones(1))
 
 
-def background_baseline(forest: Forest, data: Any, is_rescaled: bool, threads: int) -> Baseline:
-    background = as_background(data)
+def background_baseline(
+    forest: Forest, table: Table, background: Background, is_rescaled: bool, threads: int
+) -> Baseline:
+    """`table` holds the background's rows, in the forest's terms."""
     schema, trees, routing = forest.schema, forest.trees, forest.routing
-    with _blamed_on_background():
-        table = as_table(background.data, schema)
     weights = shares(background, table.n_rows)
     codes = np.empty((len(routing.columns.feature), table.n_rows), np.int32)
     spans = row_slices(table.n_rows, max(_CELLS // max(schema.n_features, 32), 1))
@@ -79,7 +76,7 @@ def background_baseline(forest: Forest, data: Any, is_rescaled: bool, threads: i
     linked = plan_linked_forest(trees, routing, forest.intercept, "identity", 1.0) if is_averaged else None
 
     def read(span: slice) -> tuple[Array, Array]:
-        with _blamed_on_background():
+        with blamed_on_background():
             matrix = on_host(table.matrix(span.start, span.stop))
         if linked is None:
             codes[:, span] = block = encode(routing.columns, matrix)
@@ -88,17 +85,14 @@ def background_baseline(forest: Forest, data: Any, is_rescaled: bool, threads: i
         return forest_mean(trees, reach)[None], weights[span].sum(keepdims=True)
 
     sums, line_weights = map(np.concatenate, zip(*in_threads(read, spans, threads), strict=True))
-    frame = table.inputs
-    if schema.names is None and isinstance(frame, pd.DataFrame) and frame.columns.dtype.kind != "i":
-        schema = replace(schema, names=table.names)
     reference = Reference(
         codes if weights.all() else codes.compress(weights > 0, axis=1), weights[weights > 0]
     )
-    return Baseline(schema, reference, sums[line_weights > 0], line_weights[line_weights > 0])
+    return Baseline(reference, sums[line_weights > 0], line_weights[line_weights > 0])
 
 
 @contextmanager
-def _blamed_on_background() -> Iterator[None]:
+def blamed_on_background() -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -17,7 +17,8 @@ from gpushap.errors import InputError
 from gpushap.explanation import on_host
 from gpushap.models.forest import Forest
 from gpushap.models.link import Link
-from gpushap.settings import require_choice
+from gpushap.tables.table import Table
+from gpushap.validation import require_choice
 from gpushap_kernels.arrays import AnyArray, Array
 
 _CLOSE = 1e-5  # a secant this short is its tangent to 1e-11, and dividing by less would lose more
@@ -66,8 +67,8 @@ class Scale:
 
 def choose_scale(forest: Forest, model_output: str) -> Scale | None:
     """None if the output that is asked for is the raw one."""
-    require_choice("model_output", model_output, ("raw", "probability", "response", "log_loss"))
-    if model_output == "raw":
+    require_choice("model_output", model_output, ("auto", "raw", "probability", "response", "log_loss"))
+    if model_output in ("auto", "raw"):
         return None
     link, refusal = forest.link, f'model_output="{model_output}" cannot be used with {forest.source}'
     if link is None:
@@ -117,3 +118,19 @@ def _exp_secant(a: AnyArray, b: AnyArray, xp: Any) -> AnyArray:
     """(exp(a) - exp(b)) / (a - b), without cancellation."""
     gap = xp.maximum(xp.abs(a - b), 1e-300)
     return xp.exp(xp.maximum(a, b)) * (-xp.expm1(-gap) / gap)
+
+
+def read_offset(offset: Any, table: Table, n_outputs: int) -> Array:
+    try:
+        shift = np.asarray(on_host(offset), np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the offset must hold numbers: {error}") from None
+    shape = (table.n_rows, n_outputs)
+    given = (1,) * table.single + shift.shape if shift.shape != shape else shape
+    if shape not in (given, (*given, 1), (*shift.shape, 1)):
+        raise InputError(
+            f"there are {shape[0]} rows and {n_outputs} outputs, but the offset has the shape {shift.shape}"
+        )
+    if not np.isfinite(shift).all():
+        raise InputError("the offset holds a missing or infinite value")
+    return shift.reshape(shape)

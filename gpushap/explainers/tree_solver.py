@@ -10,7 +10,6 @@ import numpy as np
 
 from gpushap.explanation import on_host
 from gpushap.models.forest import Forest
-from gpushap.players import Players
 from gpushap.settings import Settings, require_memory
 from gpushap.tables.table import Table
 from gpushap_kernels.arrays import AnyArray, Array
@@ -61,21 +60,20 @@ class Solver:
     def __init__(
         self,
         forest: Forest,
-        players: Players,
-        order: Array,
+        n_players: int,
+        player_of_feature: Array,
         reference: Reference | None,
         rescaled_outputs: int | None,
         settings: Settings,
     ) -> None:
-        self.players, self._reference, self._settings = players, reference, settings
+        self._reference, self._settings = reference, settings
         self._rescaled, self._n_outputs = rescaled_outputs is not None, rescaled_outputs or forest.n_outputs
         # The game numbers a player by its first feature, so the order of the columns changes no bit.
-        leader = np.full(len(players.names), len(order))
-        np.minimum.at(leader, players.of_column, order)
-        player_of_feature = leader[players.of_column[np.argsort(order)]]
-        self._game = make_game(forest.trees, forest.routing, player_of_feature, not self._rescaled)
-        self._place = players.of_column[np.argsort(order)[self._game.players]].astype(np.int64)
-        self._slot = np.full(len(players.names), -1)
+        leader = np.full(n_players, len(player_of_feature))
+        np.minimum.at(leader, player_of_feature, np.arange(len(player_of_feature)))
+        self._game = make_game(forest.trees, forest.routing, leader[player_of_feature], not self._rescaled)
+        self._place = player_of_feature[self._game.players].astype(np.int64)
+        self._slot = np.full(n_players, -1)
         self._slot[self._place] = np.arange(len(self._place))
         self._latest: tuple[Array, Schedule] | None = None
 

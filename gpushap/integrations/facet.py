@@ -63,4 +63,5 @@ class _Explainer(BaseExplainer):
         return self._engine.shap_values(X, y)
 
     def shap_interaction_values(self, X: Any, y: Any = None) -> Array:
-        return without_residue(self._engine.shap_interaction_values(X, y), self._engine.forest.n_outputs > 1)
+        values = self._engine.shap_interaction_values(X, y)
+        return without_residue(values, values.ndim == 4)

@@ -4,11 +4,13 @@ import numbers
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import shap
 from shap.utils._legacy import IdentityLink, LogitLink
 
 from gpushap.background import Background
 from gpushap.coalitions.sparsity import read_penalty
+from gpushap.errors import listed
 from gpushap.explainers.kernel import KernelExplainer
 from gpushap.explainers.sampling import SamplingExplainer
 from gpushap.integrations.handover import Arguments, Options, decline_if, decline_if_overridden
@@ -49,6 +51,8 @@ def _values(kind: type, explainer: Any, call: Arguments, options: Options) -> Ar
         and [list(group) for group in data.groups] != [[j] for j in range(explainer.P)],
         "groups of features",
     )
+    if isinstance(X := call["X"], pd.DataFrame):
+        _check_columns(X.columns, explainer)
     engine = kind(
         as_function(explainer.model.f),
         Background(data.data, data.weights),
@@ -58,6 +62,18 @@ def _values(kind: type, explainer: Any, call: Arguments, options: Options) -> Ar
         progress=progress(call.get("silent")),
         **options,
     )
-    rows = aligned(call["X"], data.group_names)
+    rows = aligned(X, data.group_names)
     values = engine.shap_values(rows.cells)
     return values if isinstance(rows.places, slice) else np.take(values, rows.places, axis=1)
+
+
+def _check_columns(columns: pd.Index, explainer: Any) -> None:
+    """Newer releases of shap refuse columns that are not the background's. Older ones go by position."""
+    names = [] if explainer.data.group_names is None else list(explainer.data.group_names)
+    if set(columns) != set(names) and any(
+        own in names and own != name for own, name in zip(columns, names, strict=False)
+    ):
+        raise ValueError(f"X must have the column names of the background, which are {listed(names)}")
+    known = getattr(explainer, "_background_columns", None)
+    decline_if(not columns.is_unique, "repeated column names")
+    decline_if(known is not None and set(columns) != set(known), "columns that are not the background's")

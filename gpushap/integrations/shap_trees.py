@@ -12,7 +12,7 @@ from gpushap.errors import ModelError
 from gpushap.explainers.tree import TreeExplainer
 from gpushap.integrations.handover import REFUSALS, Arguments, Options, Uncovered, decline_if
 from gpushap.integrations.rounding import without_residue
-from gpushap.models.importing import is_tree_model
+from gpushap.models.importing import import_forest, is_tree_model
 from gpushap_kernels.arrays import Array
 
 # shap passes these libraries' models back to them if there is no background, and so takes on their habits.
@@ -97,7 +97,7 @@ def _engine_for(explainer: Any, model: Any, options: Options) -> TreeExplainer:
     if background is not None and explainer.masker.output_dataframe:
         background = pd.DataFrame(background, columns=explainer.masker.feature_names).infer_objects()
     return TreeExplainer(
-        _at_best_round(model),
+        import_forest(_at_best_round(model)),
         background,
         explainer.model.model_output.removesuffix("_doubled"),
         precision="float32" if _native_library(explainer) == "xgboost" else "float64",

@@ -10,9 +10,10 @@ from sklearn.utils import check_random_state, get_tags, resample
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpushap.dispatch import make_explainer
-from gpushap.errors import InputError
 from gpushap.explanation import on_host
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
+from gpushap_kernels.cuda import runtime
 
 __all__ = ["ShapTransformer"]
 
@@ -76,18 +77,15 @@ class ShapTransformer(MetaEstimatorMixin, OneToOneFeatureMixin, TransformerMixin
     def _background(self, X: Any, random: Any) -> Any:
         if not isinstance(self.background, numbers.Number):
             return self.background
-        if isinstance(self.background, bool) or not isinstance(self.background, numbers.Integral):
-            raise InputError(f"background must be a table, a number of rows or None, not {self.background!r}")
-        if (count := int(self.background)) < 1:
-            raise InputError(f"background must be at least one row, not {count}")
+        count = whole_number("background, unless it is a table or None,", self.background)
         X = X if hasattr(X, "shape") else np.asarray(X)
         return resample(X, replace=False, n_samples=min(count, X.shape[0]), random_state=random)
 
     def _checked(self, X: Any) -> Any:
         """The output's columns are named in the order of `fit`, so no other order can be taken."""
-        if not hasattr(X, "columns") and not hasattr(X, "__cuda_array_interface__"):
+        if not hasattr(X, "columns") and not runtime.is_device_array(X):
             return validate_data(
-                self, X, reset=False, accept_sparse=True, dtype=None, ensure_all_finite=False
+                self, on_host(X), reset=False, accept_sparse=True, dtype=None, ensure_all_finite=False
             )
         return validate_data(self, X, reset=False, skip_check_array=True)
 

@@ -13,8 +13,8 @@ from gpushap.models.forest import Forest, build_forest
 from gpushap.models.link import Link
 from gpushap.models.self_check import Imported, checked
 from gpushap.models.trees import Tree
-from gpushap.settings import require_choice
 from gpushap.tables.schema import Categories, Schema
+from gpushap.validation import require_choice
 
 
 def forest_from_trees(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gpushap.models.errors import NotAForest, unfitted
-from gpushap.tables.schema import Schema
 from gpushap_kernels.arrays import Array
 
 _ONE_TO_ONE = {
@@ -62,15 +61,11 @@ class Steps:
         return X
 
 
-def input_columns(steps: Steps, final: Schema) -> tuple[int, tuple[str, ...] | None]:
-    """The number of columns that a Pipeline takes, and their names. `final` is its last step's schema."""
-    if not steps.steps:
-        return final.n_features, final.names
+def input_columns(steps: Steps) -> tuple[int, tuple[str, ...] | None]:
+    """The number of columns that the first step takes, and their names."""
     if not hasattr(first := steps.steps[0], "n_features_in_"):
         raise NotAForest(f"This Pipeline's {type(first).__name__} does not say which columns it takes")
-    return first.n_features_in_, tuple(first.feature_names_in_) if hasattr(
-        first, "feature_names_in_"
-    ) else None
+    return first.n_features_in_, tuple(getattr(first, "feature_names_in_", ())) or None
 
 
 def column_sources(steps: Steps, n_columns: int) -> Array | None:

@@ -6,15 +6,16 @@ from matplotlib.axes import Axes
 
 from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.importance import importance
-from gpushap.analysis.survey import Survey, require_count, survey
+from gpushap.analysis.survey import Survey, survey
 from gpushap.plots import style, wording
+from gpushap.validation import whole_number
 
 
 def bar(
     result: Result | Survey, max_display: int = 15, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
     """Each feature's mean absolute attribution over all rows. Outputs are stacked, unless one is chosen."""
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     title = "mean |attribution|"
     if output is None:
         table = pd.DataFrame(result.by_output if isinstance(result, Survey) else importance(result))

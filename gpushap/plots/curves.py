@@ -8,10 +8,10 @@ from matplotlib.collections import LineCollection
 from gpushap.analysis.ale import AccumulatedEffect
 from gpushap.analysis.blocks import Output
 from gpushap.analysis.partial_dependence import PartialDependence
-from gpushap.analysis.survey import require_count
 from gpushap.errors import InputError
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import around, chosen_output, is_categorical, lay_out, require_result, surface
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
 _HEIGHT = 4.8
@@ -22,7 +22,7 @@ def partial_dependence(
 ) -> Axes:
     """The average, over some rows' own curves if the result has them. A pair is a heat map of the average."""
     require_result(result, PartialDependence, "partial_dependence")
-    require_count("max_curves", max_curves)
+    whole_number("max_curves", max_curves)
     average, what = chosen_output(result.average, result.output_names, output)
     title = f"change in {what} from the first point" if result.centered else what
     ax = style.prepare(ax, _HEIGHT)

@@ -13,8 +13,8 @@ from gpushap.analysis.columns import Column, column_of
 from gpushap.analysis.partners import strongest_partner
 from gpushap.analysis.survey import Survey, survey
 from gpushap.errors import InputError
-from gpushap.players import find_name
 from gpushap.plots import style, wording
+from gpushap.validation import find_name
 from gpushap_kernels.arrays import Array
 
 _MOST_CATEGORIES = 20

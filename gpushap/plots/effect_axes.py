@@ -7,11 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from gpushap.analysis.blocks import Output
-from gpushap.errors import InputError
+from gpushap.errors import InputError, listed
 from gpushap.explanation import on_host
-from gpushap.players import find_name
 from gpushap.plots import style, wording
-from gpushap.tables.names import listed
+from gpushap.validation import find_name
 from gpushap_kernels.arrays import AnyArray, Array
 
 Kind = TypeVar("Kind")

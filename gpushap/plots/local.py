@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from gpushap.analysis.blocks import Output, one_output
-from gpushap.analysis.survey import require_count
+from gpushap.analysis.survey import outputs_of
 from gpushap.anchors import Anchor, Anchors, Condition, precision_text, range_text
 from gpushap.errors import InputError
-from gpushap.explainers.local import LocalExplanation
 from gpushap.explanation import Explanation, on_host
 from gpushap.plots import style, wording
 from gpushap.plots.steps import only_row, path_of
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
 _NAME_WIDTH = 30
@@ -24,7 +24,7 @@ def lime(
     explanation: Explanation, max_display: int = 10, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
     """The largest weights of one row's line, each named by its bin, and how well the line fits."""
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     row, found = _row_of("lime", "LimeExplainer", explanation, output)
     values = row.values[0].astype(np.float64)
     count = max(int(np.count_nonzero(values)), 1)
@@ -49,7 +49,7 @@ def lime(
     style.label(ax.xaxis, style.value_label(row, "weight in the local line"))
     line, model = (
         wording.level(float(level), np.abs(values).max())
-        for level in (row.base_values[0] + values.sum(), found["model_output"][0])
+        for level in (outputs_of(row)[0], found["model_output"][0])
     )
     style.note(
         ax,
@@ -64,13 +64,15 @@ def break_down(
     explanation: Explanation, max_display: int = 10, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
     """One row's steps in the order in which they were taken, from the base value down to the prediction."""
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     row, found = _row_of("breakdown", "BreakDownExplainer", explanation, output)
     order, base = np.argsort(found["step"]), float(row.base_values[0])
     shown = order if len(order) <= max_display else order[: max_display - 1]
     moves, texts = row.values[0, shown].astype(np.float64), _fixed_values(row, shown)
     if len(rest := order[len(shown) :]):
         moves, texts = np.append(moves, row.values[0, rest].sum()), [*texts, f"{len(rest):,} later steps"]
+    if row.omitted is not None:
+        moves, texts = np.append(moves, row.omitted), [*texts, "features left out"]
     levels = base + np.concatenate([[0], np.cumsum(moves)])
     ax, lines = style.prepare(ax, style.list_height(len(moves) + 2)), np.arange(len(levels))
     ax.barh(lines[1:], moves, 0.66, levels[:-1], color=_colours(moves))
@@ -116,11 +118,8 @@ def _row_of(
     row = only_row(explanation, output)
     if explanation.method != method or not explanation.diagnostics:
         raise InputError(f"this plot is of what {maker} returns, but the method was {explanation.method!r}")
-    chosen = one_output(LocalExplanation(**vars(explanation)), output)
+    chosen = one_output(explanation, output)
     found = {name: np.ravel(on_host(array)) for name, array in chosen.diagnostics.items()}
-    sizes = {"step": row.shape[1], "low": row.shape[1], "r_squared": 1}
-    if any(len(found[name]) != size for name, size in sizes.items() if name in found):
-        raise InputError("of a result that was loaded, pass a whole row, and choose its output with output=")
     return row, found
 
 

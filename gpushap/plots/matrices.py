@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 
 from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.relations import Relations
-from gpushap.analysis.survey import Survey, require_count, survey
+from gpushap.analysis.survey import Survey, survey
 from gpushap.errors import InputError
 from gpushap.plots import style, wording
-from gpushap.settings import require_choice
+from gpushap.validation import require_choice, whole_number
 from gpushap_kernels.arrays import Array
 
 _MOST_WRITTEN = 15  # with more features, cells are too small for their numbers
@@ -22,7 +22,7 @@ def interaction_heatmap(
     result: Result | Survey, max_display: int = 15, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
     """Each pair's mean absolute interaction value over all rows, for the features of the strongest pairs."""
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     found = survey(result, output, 1, pairs=True)
     if found.pairs is None:
         raise InputError(
@@ -45,7 +45,7 @@ def relations(
 ) -> Axes:
     """The "synergy", "redundancy" or "independence" matrix, for the features that are most related."""
     require_choice("kind", kind, ("synergy", "redundancy", "independence"))
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     if not isinstance(relations, Relations):
         raise InputError(f"expected the result of feature_relations, not a {type(relations).__name__}")
     shares = 100 * getattr(relations, kind).to_numpy()

@@ -10,9 +10,9 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from gpushap.analysis.blocks import Output
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation, on_host
-from gpushap.players import find_name
 from gpushap.plots import style
 from gpushap.plots.steps import only_row
+from gpushap.validation import find_name
 from gpushap_kernels.arrays import Array
 
 # Clear at zero, so that the image shows where nothing matters.

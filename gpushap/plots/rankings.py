@@ -6,11 +6,10 @@ from scipy import stats
 
 from gpushap.analysis.h_statistic import HStatistic
 from gpushap.analysis.permutation_importance import PermutationImportance
-from gpushap.analysis.survey import require_count
 from gpushap.errors import InputError
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import require_result
-from gpushap.settings import require_choice
+from gpushap.validation import require_choice, whole_number
 from gpushap_kernels.arrays import Array
 
 
@@ -26,7 +25,7 @@ def h_statistic(
     require_result(result, HStatistic, "h_statistic")
     require_choice("kind", kind, ("pairwise", "overall"))
     require_choice("normalised", normalised, (True, False))
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     values = getattr(result, kind if normalised else f"{kind}_strength").to_numpy()
     members = np.arange(len(values))[:, None]
     if kind == "pairwise":
@@ -51,7 +50,7 @@ def permutation_importance(
 ) -> Axes:
     """Each feature's mean increase in loss, with its 95% interval over the shuffles."""
     require_result(result, PermutationImportance, "permutation_importance")
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     (count, shuffles), shown = result.repeats.shape, result.importance.iloc[:max_display]
     margins = stats.t.ppf(0.975, shuffles - 1) * result.error_std.to_numpy()[:max_display]
     ax = _bars(

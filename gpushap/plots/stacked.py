@@ -40,6 +40,10 @@ def stacked_force(
         layers = np.vstack([layers, columns.values.sum(axis=1) - layers.sum(axis=0)])
         colours.append(style.REST)
         texts.append(f"{others:,} other feature{'s' * (others > 1)}")
+    if columns.omitted is not None:
+        layers = np.vstack([layers, columns.omitted])
+        colours.append(style.MUTED)
+        texts.append("features left out")
     ax = style.prepare(ax, 4.4, 10)
     for pushes in (np.maximum(layers, 0), np.minimum(layers, 0)):
         _stack(ax, edges, outputs, pushes, colours)

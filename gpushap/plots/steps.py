@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpushap.analysis.blocks import Output
-from gpushap.analysis.survey import require_count, survey
+from gpushap.analysis.survey import survey
 from gpushap.errors import InputError
 from gpushap.explanation import Explanation
 from gpushap.plots import style, wording
+from gpushap.validation import whole_number
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def only_row(explanation: Explanation, output: Output) -> Explanation:
 
 
 def path_of(explanation: Explanation, max_display: int, output: Output, name_width: int) -> Path:
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     row = only_row(explanation, output)
     values = row.values[0].astype(np.float64)
     margins = np.full(len(values), np.nan) if row.error_std is None else style.Z95 * row.error_std[0]
@@ -66,6 +67,8 @@ def path_of(explanation: Explanation, max_display: int, output: Output, name_wid
     steps = [Step(name, _given(row, j), values[j], float(margins[j])) for j, name in named]
     if len(rest := order[len(shown) :]):
         steps.append(Step(f"{len(rest):,} other features", "", values[rest].sum(), np.nan))
+    if row.omitted is not None:
+        steps.append(Step("features left out", "", float(row.omitted[0]), np.nan))
     return Path(float(row.base_values[0]), steps, style.value_label(row, "prediction"))
 
 

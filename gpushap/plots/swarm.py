@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 
 from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.columns import Column, column_of
-from gpushap.analysis.survey import Survey, require_count, survey
+from gpushap.analysis.survey import Survey, survey
 from gpushap.plots import style, wording
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
 _BINS = 150
@@ -36,7 +37,7 @@ def beeswarm(
 
     Features are ranked on all rows. With more than `max_rows`, the dots are a random sample.
     """
-    require_count("max_display", max_display)
+    whole_number("max_display", max_display)
     found = survey(result, output, max_rows)
     rows, features = found.sample[:max_rows], found.leading(max_display)
     ax = style.prepare(ax, style.list_height(len(features)) + 0.3)

@@ -6,14 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpushap.errors import InputError
+from gpushap.errors import InputError, listed
 from gpushap.tables.schema import Schema
 from gpushap_kernels.arrays import Array
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
 
 
 @functools.lru_cache(maxsize=8)

@@ -66,3 +66,8 @@ class Schema:
             f"the model was trained on {len(self.categories_in_order)} categorical column(s) and does not "
             f"record which, but the data has {len(categorical)}: give those columns the dtype 'category'"
         )
+
+
+def loose_schema(count: int, names: tuple[str, ...] | None) -> Schema:
+    """Of a model that reads the cells itself, so that only the columns are checked."""
+    return Schema(count, names, categories=dict.fromkeys(range(count), Categories(())))

@@ -15,6 +15,7 @@ from gpushap.tables.cells import CellError, codes_of, numbers_of
 from gpushap.tables.names import by_position, match_columns, numbered
 from gpushap.tables.schema import Schema
 from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cuda import runtime
 
 Reader: TypeAlias = Callable[[int, int], AnyArray]  # dense rows, with the columns in the model's order
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -45,8 +46,15 @@ class Table:
             self._refuse_unfit(rows, start)
         return rows
 
+    def as_frame(self) -> pd.DataFrame:
+        """The cells as they were passed, on the host and in the model's column order."""
+        cells = on_host(self.inputs)
+        if not isinstance(cells, pd.DataFrame):
+            return pd.DataFrame(cells.toarray() if hasattr(cells, "tocsr") else cells).infer_objects()
+        return cells.iloc[:, np.argsort(self.order)]
+
     def _refuse_unfit(self, rows: AnyArray, start: int) -> None:
-        xp = _runtime().xp() if self.on_device else np
+        xp = runtime.xp() if self.on_device else np
         if not self.schema.allows_nan and (bad := xp.isnan(rows)).any():
             problem = "the value is missing (NaN), which this model does not accept"
         elif not self.schema.allows_infinity and (bad := xp.isinf(rows)).any():
@@ -73,15 +81,9 @@ def as_table(X: Any, schema: Schema) -> Table:
         return _from_frame(_converted(pd.DataFrame, [X] if single else X), schema, single)
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return _from_frame(_converted(_arrow_to_pandas, X), schema, single=False)
-    if hasattr(X, "__cuda_array_interface__"):
-        return _from_matrix(_runtime().as_device_array(X), schema, on_device=True)
+    if runtime.is_device_array(X):
+        return _from_matrix(runtime.as_device_array(X), schema, on_device=True)
     return _from_array(_converted(_as_array, X), schema)
-
-
-def _runtime() -> Any:
-    from gpushap_kernels.cuda import runtime
-
-    return runtime
 
 
 def _converted(convert: Callable[[Any], Any], X: Any) -> Any:
@@ -97,7 +99,7 @@ def _arrow_to_pandas(X: Any) -> pd.DataFrame:
 
 
 def _as_array(X: Any) -> Array:
-    array = np.asarray(X.detach() if hasattr(X, "detach") else X)
+    array = np.asarray(on_host(X))
     if array.ndim == 0:
         raise TypeError(
             "pass a NumPy or CuPy array, a pandas, Polars or Arrow table, or a SciPy sparse matrix"
@@ -147,7 +149,7 @@ def _recoded(read: Reader, schema: Schema, names: tuple[str, ...], start: int, s
     coded = labels.astype(schema.dtype)
     for j, categories in labelled.items():
         coded[:, j] = codes_of(labels[:, j], names[j], categories, start)
-    return coded if labels is rows else _runtime().xp().asarray(coded)
+    return coded if labels is rows else runtime.xp().asarray(coded)
 
 
 def _from_sparse(X: Any, schema: Schema) -> Table:
@@ -212,3 +214,12 @@ def _column_reader(X: pd.DataFrame, names: tuple[str, ...], order: Array, schema
         return rows.T
 
     return read
+
+
+def count_columns(data: Any) -> int:
+    if isinstance(data, Mapping):
+        return len(data)
+    if fields := getattr(getattr(data, "dtype", None), "names", None):
+        return len(fields)
+    shape = getattr(data, "shape", None) or np.array(data, object).shape
+    return int(shape[-1]) if shape else 0

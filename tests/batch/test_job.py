@@ -288,3 +288,13 @@ def test_trees_with_categories_keep_the_fingerprint_that_released_jobs_hold():
     tree = Tree([1, -1, -1], [2, -1, -1], [0, 0, 0], [0, 0, 0], [0, 1, 2], [2, 1, 1], categories={0: [1, 5]})
     released = "4607f84033b74eee6ce31db249c27b71ea00f04e5e1e906829ab5f22b12b9e6f"
     assert of_value(flatten([tree], 1, 1, (0.0, 0.0), False)) == released
+
+
+def test_a_model_that_rounds_in_another_way_resumes_its_job_and_another_model_does_not(run):
+    def job(factor):
+        return run(model=lambda rows: rows["count"] * factor, background=X[:5], precision="float64")
+
+    (job(1) / "part-00000003.parquet").unlink()
+    with pytest.raises(InputError, match="the model has changed"):
+        job(1.001)
+    assert len(gpushap.load(job(1 + 1e-9))) == 50

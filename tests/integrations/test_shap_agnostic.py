@@ -5,6 +5,7 @@ import scipy.sparse
 import shap
 from shap.utils._legacy import DenseData
 
+import gpushap
 from tests.integrations.samples import (
     BACKGROUND,
     ROWS,
@@ -217,3 +218,11 @@ LEFT = {
 @pytest.mark.parametrize("reason", LEFT)
 def test_the_rest_is_left_to_shap(reason):
     assert_left_to_shap(LEFT[reason], reason)
+
+
+def test_columns_that_shap_refuses_are_refused():
+    with gpushap.patch_shap():
+        explainer = shap.KernelExplainer(cubic, BACKGROUND)
+        for columns in (["other", *ROWS.columns[:-1]], [ROWS.columns[1], *ROWS.columns[1:]]):
+            with pytest.raises(ValueError, match="column names"):
+                explainer.shap_values(ROWS.set_axis(columns, axis=1), silent=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from gpushap.coalitions.engine import Game
 from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.errors import InputError
-from gpushap.players import find_name
+from gpushap.validation import read_keys
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime
 
@@ -49,10 +49,10 @@ def read_feature(game: Game, column: int) -> Feature:
 
 def one_or_two(game: Game, features: Any) -> tuple[Feature, ...]:
     """From a name or a position, or a list of one or two."""
-    keys = list(features) if np.iterable(features) and not isinstance(features, str) else [features]
+    keys = read_keys(features)
     if len(keys) not in (1, 2):
         raise InputError(f"features must be one feature or a pair, but it lists {len(keys)}")
-    columns = [find_name(key, game.engine.names) for key in keys]
+    columns = [game.engine.columns.find(key) for key in keys]
     if len(set(columns)) < len(columns):
         raise InputError(f"a pair needs two different features, not {game.engine.names[columns[0]]!r} twice")
     return tuple(read_feature(game, column) for column in columns)

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpushap.analysis.effects.features import Feature, Levels
-from gpushap.analysis.effects.study import require_whole
-from gpushap.errors import InputError
-from gpushap.tables.names import listed
+from gpushap.errors import InputError, listed
+from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
 _POINTS = {1: 100, 2: 25}  # along each feature, by the number of features
@@ -43,7 +42,7 @@ def _make_grid(feature: Feature, wish: Any) -> Grid:
         if feature.levels is None:
             return _given_numbers(feature, given)
         return _given_labels(feature.name, feature.levels, given)
-    require_whole("grid, unless it lists values,", wish, 2)
+    whole_number("grid, unless it lists values,", wish, 2)
     if not feature.known.any():
         raise InputError(f"{feature.name!r} has only missing values in X, so no grid can be chosen for it")
     if (levels := feature.levels) is None:

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gpushap.coalitions.engine import Game
-from gpushap.errors import InputError
-from gpushap.settings import require_choice
-from gpushap.tables.names import listed
+from gpushap.errors import InputError, listed
+from gpushap.validation import require_choice
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime
 

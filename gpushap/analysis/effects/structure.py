@@ -18,7 +18,7 @@ class TreeSum:
 
     def __init__(self, game: Game, evaluator: ForestEvaluator) -> None:
         self._engine, self._forest, self._head = game.engine, evaluator.forest, evaluator.head
-        forest, self._column_of = self._forest, np.argsort(game.engine.order)
+        forest, self._column_of = self._forest, game.engine.columns.column_of
         self._plan = plan_linked_forest(forest.trees, forest.routing, forest.intercept, "identity", 1.0)
         self._background = self._as_model_sees(game.background)
 

@@ -1,6 +1,5 @@
 """A model with the rows over which it is studied, and its predictions on altered copies of them."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
@@ -11,8 +10,8 @@ from gpushap.background import Background
 from gpushap.coalitions.backend import placed
 from gpushap.coalitions.engine import Engine, Game
 from gpushap.errors import InputError
-from gpushap.players import Groups
 from gpushap.settings import resolve_settings
+from gpushap.validation import Groups, require_known
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
@@ -32,8 +31,7 @@ class Options(TypedDict, total=False):
 
 def study(model: Any, X: Any, options: Options, groups: Groups | None = None) -> Game:
     """A game in which the rows of `X` are their own background."""
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise InputError(f"there is no option {min(unknown)!r} for this method")
+    require_known(options, Options.__annotations__, "this method")
     shape = tuple(getattr(X, "shape", ()))
     if X is None or shape[:1] == (0,):
         raise InputError("X has no rows: pass some typical data")
@@ -63,11 +61,6 @@ def study(model: Any, X: Any, options: Options, groups: Groups | None = None) ->
 
 def with_background(game: Game, rows: AnyArray) -> Game:
     return replace(game, background=rows, weights=game.engine.place(np.full(len(rows), 1 / len(rows))))
-
-
-def require_whole(option: str, value: object, least: int) -> None:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{option} must be a whole number from {least}, not {value!r}")
 
 
 def predict_rows(game: Game) -> Array:

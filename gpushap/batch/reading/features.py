@@ -13,9 +13,9 @@ from gpushap.batch.reading.files import File
 from gpushap.batch.reading.headers import find_features, loosely
 from gpushap.batch.reading.labels import UnseenLabels, as_hashed, texts
 from gpushap.batch.reading.spelling import Spelling
-from gpushap.errors import InputError
+from gpushap.errors import InputError, listed
 from gpushap.tables.cells import CellError
-from gpushap.tables.names import listed, require_distinct
+from gpushap.tables.names import require_distinct
 from gpushap.tables.schema import Schema
 
 _log = logging.getLogger("gpushap")

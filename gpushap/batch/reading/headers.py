@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpushap.errors import InputError
-from gpushap.tables.names import listed
+from gpushap.errors import InputError, listed
 
 
 def loosely(name: str) -> str:

@@ -115,7 +115,7 @@ def as_device_array(x: Any) -> AnyArray:
     """A CuPy view of a CuPy array or CUDA tensor."""
     cupy = xp()
     if not isinstance(x, cupy.ndarray):
-        x = x.detach() if hasattr(x, "detach") else x
+        x = _detached(x)
         # DLPack makes our stream wait for the producer's, which PyTorch's array interface does not.
         x = cupy.from_dlpack(x) if hasattr(x, "__dlpack__") else cupy.asarray(x)
     if x.device.id != current_device():
@@ -134,7 +134,12 @@ def to_device(x: Any, dtype: Any = None) -> AnyArray:
 
 def to_host(x: Any) -> Array:
     """A NumPy array, from either side."""
-    return as_device_array(x).get() if is_device_array(x) else np.asarray(x)
+    return as_device_array(x).get() if is_device_array(x) else np.asarray(_detached(x))
+
+
+def _detached(x: Any) -> Any:
+    """PyTorch does not share the memory of a tensor that tracks gradients."""
+    return x.detach() if getattr(x, "requires_grad", None) is True else x
 
 
 def pinned_empty(shape: tuple[int, ...], dtype: Any) -> Array:

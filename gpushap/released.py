@@ -1,0 +1,48 @@
+"""Lets pickles of earlier releases load, although the classes that they name have moved or gone.
+
+A class that is still there brings its own fields up to date, in `__setstate__`.
+"""
+
+from typing import Any
+
+from gpushap.explainers.tree import TreeExplainer
+from gpushap.explainers.tree_routes import CatBoostRoute
+from gpushap.explanation import Explanation
+from gpushap.models.catboost_values import CatBoostValues
+from gpushap.models.pipeline import column_sources
+from gpushap.models.unwrapping import Unwrapped
+from gpushap.tables.feature_map import FeatureMap, map_features
+from gpushap.tables.names import numbered
+from gpushap.tables.schema import loose_schema
+
+LocalExplanation = Explanation
+
+
+class PipelineExplainer:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        steps, count, players, route = (
+            state["_steps"],
+            state["_count"],
+            state["_players"],
+            state["_inner"]._route,
+        )
+        schema, sources = loose_schema(count, state["_columns"]), column_sources(steps, count)
+        assert sources is not None
+        route.model = Unwrapped(route.model.forest, schema, sources, steps)
+        is_plain = players.names == (state["_names"] or numbered(count))
+        features = FeatureMap(schema, None, state["_names"], () if is_plain else players, "model")
+        _become_tree_explainer(self, settings=state["settings"], _route=route, _features=features)
+
+
+class CatBoostExplainer:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        model, settings = CatBoostValues(state["_model"]), state["settings"]
+        features = map_features(model.schema, None, None, None, "rows")
+        _become_tree_explainer(
+            self, settings=settings, _route=CatBoostRoute(model, settings), _features=features
+        )
+
+
+def _become_tree_explainer(old: Any, **state: Any) -> None:
+    old.__class__ = TreeExplainer
+    old.__setstate__(state)
