@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpushap.device import choose_device
+from gpushap.runtime.device import choose_device
 
 parser = argparse.ArgumentParser(add_help=False)
 parser.add_argument("--device", default="auto")

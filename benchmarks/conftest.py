@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.processors import PROCESSORS, Worker, worker_at
 from benchmarks.record import Record
-from gpushap.settings import resolve_settings
+from gpushap.runtime.settings import resolve_settings
 
 RECORD = pytest.StashKey[Record]()
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from benchmarks.chart import draw
 from gpushap.comparison.results import as_text
-from gpushap.device import choose_device
+from gpushap.runtime.device import choose_device
 
 
 @dataclass

@@ -1,19 +1,13 @@
 from . import plots as plots
-from .analysis.ale import ale as ale
 from .analysis.clustering import cluster as cluster
-from .analysis.h_statistic import h_statistic as h_statistic
 from .analysis.importance import importance as importance
-from .analysis.partial_dependence import partial_dependence as partial_dependence
-from .analysis.permutation_importance import permutation_importance as permutation_importance
 from .analysis.relations import feature_relations as feature_relations
 from .analysis.selection import select_features as select_features
 from .analysis.selector import RedundancySelector as RedundancySelector
-from .analysis.surrogate import surrogate_tree as surrogate_tree
-from .background import Background as Background
 from .batch.job import explain_file as explain_file
-from .batch.loading import load as load
 from .coalitions.images import Superpixels as Superpixels
 from .coalitions.summary import kmeans as kmeans
+from .data.background import Background as Background
 from .dispatch import explain as explain
 from .errors import DeviceError as DeviceError
 from .errors import GpushapError as GpushapError
@@ -28,10 +22,16 @@ from .explainers.linear import LinearExplainer as LinearExplainer
 from .explainers.permutation import PermutationExplainer as PermutationExplainer
 from .explainers.sampling import SamplingExplainer as SamplingExplainer
 from .explainers.tree import TreeExplainer as TreeExplainer
-from .explanation import Explanation as Explanation
+from .inspection.ale import ale as ale
+from .inspection.h_statistic import h_statistic as h_statistic
+from .inspection.partial_dependence import partial_dependence as partial_dependence
+from .inspection.permutation_importance import permutation_importance as permutation_importance
+from .inspection.surrogate import surrogate_tree as surrogate_tree
 from .integrations.patching import patch_shap as patch_shap
 from .models.custom import forest_from_trees as forest_from_trees
 from .models.trees import Tree as Tree
 from .report.page import write_report as write_report
+from .results.explanation import Explanation as Explanation
+from .results.loading import load as load
 
 __version__: str

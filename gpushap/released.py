@@ -5,15 +5,15 @@ A class that is still there brings its own fields up to date, in `__setstate__`.
 
 from typing import Any
 
+from gpushap.data.feature_map import FeatureMap, map_features
+from gpushap.data.names import numbered
+from gpushap.data.schema import loose_schema
 from gpushap.explainers.tree import TreeExplainer
-from gpushap.explainers.tree_routes import CatBoostRoute
-from gpushap.explanation import Explanation
 from gpushap.models.catboost_values import CatBoostValues
 from gpushap.models.pipeline import column_sources
 from gpushap.models.unwrapping import Unwrapped
-from gpushap.tables.feature_map import FeatureMap, map_features
-from gpushap.tables.names import numbered
-from gpushap.tables.schema import loose_schema
+from gpushap.results.explanation import Explanation
+from gpushap.treeshap.routes import CatBoostRoute
 
 LocalExplanation = Explanation
 

@@ -1,1 +1,1 @@
-"""What can be learned from attributions, and from a model directly."""
+"""What can be learned from attributions."""

@@ -9,7 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from gpushap.errors import InputError, listed
-from gpushap.explanation import Explanation, on_host, with_all_axes
+from gpushap.results.explanation import Explanation, with_all_axes
+from gpushap.runtime.arrays import on_host
 from gpushap.validation import find_name
 
 Result: TypeAlias = Explanation | str | os.PathLike[str]
@@ -35,7 +36,7 @@ def _parts(result: Result) -> Iterator[Explanation]:
     if isinstance(result, Explanation):
         yield with_all_axes(result)
     elif isinstance(result, str | os.PathLike):
-        from gpushap.batch.loading import iter_parts
+        from gpushap.results.loading import iter_parts
 
         yield from iter_parts(result)
     else:

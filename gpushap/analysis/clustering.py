@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from gpushap.analysis.blocks import Output, Result, blocks, one_output, plain
 from gpushap.analysis.survey import outputs_of, survey
 from gpushap.errors import InputError
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 

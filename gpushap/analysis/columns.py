@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
 from gpushap_kernels.arrays import Array
 
 

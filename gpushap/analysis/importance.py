@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.analysis.blocks import Result, blocks, plain
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
 from gpushap_kernels.arrays import Array
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpushap.dispatch import make_explainer
+from gpushap.data.cells import CellError
 from gpushap.errors import InputError
-from gpushap.explainers.base import squeeze_output
+from gpushap.explainers.choice import make_explainer
 from gpushap.explainers.tree import TreeExplainer
-from gpushap.explanation import Explanation, on_host
-from gpushap.tables.cells import CellError
+from gpushap.results.building import squeeze_output
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.arrays import on_host
 
 _BLOCK_CELLS = 2**23
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpushap.analysis.blocks import has_matrix
-from gpushap.explanation import Explanation
-from gpushap.settings import require_memory
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.memory import require_memory
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 

@@ -13,7 +13,7 @@ from gpushap.analysis.blocks import blocks, has_interactions, one_output
 from gpushap.analysis.interaction_stream import interaction_blocks
 from gpushap.analysis.pair_sums import PairSums
 from gpushap.errors import InputError
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
 from gpushap_kernels.arrays import Array
 
 # A projection ignores the length of what it projects on, so rounding noise would count as a direction.

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gpushap.explanation import Explanation, on_host
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.arrays import on_host
 from gpushap_kernels.arrays import Array
 
 

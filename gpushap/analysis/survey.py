@@ -10,7 +10,8 @@ from gpushap.analysis.blocks import Output, Result, blocks, has_interactions, on
 from gpushap.analysis.importance import AbsoluteSums
 from gpushap.analysis.pair_sums import PairSums
 from gpushap.analysis.shortlist import Shortlist, lottery
-from gpushap.explanation import Explanation, on_host
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.arrays import on_host
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 

@@ -1,1 +1,1 @@
-"""Result folders, and the streaming job that fills them."""
+"""The resumable job that fills a result folder, here or on a cluster, and lazy frames."""

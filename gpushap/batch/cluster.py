@@ -17,13 +17,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpushap.batch.reading.stream import Part
 from gpushap.batch.recipe import Recipe
 from gpushap.batch.writing import Explained
-from gpushap.device import choose_device
 from gpushap.errors import GpushapError, InputError
-from gpushap.explanation import Explanation
-from gpushap.settings import resolve_settings
+from gpushap.readers.stream import Part
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.device import choose_device
+from gpushap.runtime.settings import resolve_settings
 from gpushap_kernels.cuda import runtime
 
 try:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpushap.background import as_background
-from gpushap.explanation import on_host
+from gpushap.data.background import as_background
+from gpushap.runtime.arrays import on_host
 from gpushap_kernels.ensemble import Ensemble
 
 

@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterable
 from dataclasses import replace
 from typing import Any
 
-from gpushap.batch.reading.stream import Part
 from gpushap.batch.recipe import Recipe
 from gpushap.batch.writing import Explained
-from gpushap.settings import resolve_settings
+from gpushap.readers.stream import Part
+from gpushap.runtime.settings import resolve_settings
 from gpushap_kernels.cpu.threads import pooled
 from gpushap_kernels.cuda import runtime
 

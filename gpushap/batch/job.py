@@ -7,20 +7,20 @@ from functools import partial
 from typing import Any
 
 from gpushap.batch.fingerprints import of_file
-from gpushap.batch.folder import Folder, rows_in_a_part
 from gpushap.batch.gpus import on_every_gpu
 from gpushap.batch.origin import Origin
 from gpushap.batch.plan import make_plan
-from gpushap.batch.reading.files import PathLike, require_outside
-from gpushap.batch.reading.spelling import Spelling
-from gpushap.batch.reading.stream import Part, Stream
 from gpushap.batch.recipe import Recipe
 from gpushap.batch.sources import is_path, open_model, open_sources
 from gpushap.batch.writing import Explained, fill
-from gpushap.device import choose_device
-from gpushap.dispatch import plain_options
 from gpushap.errors import InputError
+from gpushap.explainers.choice import plain_options
 from gpushap.models.forest import Forest
+from gpushap.readers.files import PathLike, require_outside
+from gpushap.readers.spelling import Spelling
+from gpushap.readers.stream import Part, Stream
+from gpushap.results.folder import Folder, rows_in_a_part
+from gpushap.runtime.device import choose_device
 from gpushap.validation import Interactions, read_interactions, require_choice, whole_number
 
 

@@ -9,10 +9,10 @@ import dask.dataframe as dd
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from gpushap.batch.layout import layout_of, to_arrow
 from gpushap.batch.recipe import stored_pairs
+from gpushap.data.cells import rows_from
 from gpushap.errors import InputError
-from gpushap.tables.cells import rows_from
+from gpushap.results.layout import layout_of, to_arrow
 from gpushap.validation import is_whole, whole_number
 
 

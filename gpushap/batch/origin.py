@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from gpushap.batch.fingerprints import of_background, of_value
-from gpushap.batch.folder import Folder
-from gpushap.batch.layout import from_arrow, stored_columns
-from gpushap.batch.manifest import Manifest, read_manifest
 from gpushap.batch.plan import Plan
 from gpushap.batch.sources import Sources, is_path
 from gpushap.errors import InputError
 from gpushap.models.forest import Forest
+from gpushap.results.folder import Folder
+from gpushap.results.layout import from_arrow, stored_columns
+from gpushap.results.manifest import Manifest, read_manifest
 
 _ROUNDING = 1e-5  # of the largest value
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gpushap.batch.folder import rows_in_a_part
-from gpushap.batch.layout import Layout, layout_of, to_arrow
-from gpushap.batch.reading.stream import Stream
 from gpushap.batch.recipe import Recipe, stored_pairs
 from gpushap.errors import InputError
-from gpushap.explanation import Explanation
+from gpushap.readers.stream import Stream
+from gpushap.results.explanation import Explanation
+from gpushap.results.folder import rows_in_a_part
+from gpushap.results.layout import Layout, layout_of, to_arrow
 from gpushap.validation import is_whole
 
 _TRIAL_ROWS = 4

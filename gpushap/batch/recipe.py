@@ -4,12 +4,12 @@ import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpushap import dispatch
-from gpushap.batch.reading.stream import Part
+from gpushap.data.cells import rows_from
 from gpushap.errors import InputError
+from gpushap.explainers import choice
 from gpushap.explainers.tree import TreeExplainer
-from gpushap.explanation import Explanation
-from gpushap.tables.cells import rows_from
+from gpushap.readers.stream import Part
+from gpushap.results.explanation import Explanation
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Recipe:
     def make_explainer(self) -> Any:
         options = {name: value for name, value in self.options.items() if name != "check_additivity"}
         options |= {"progress": False, "interactions": self.interactions is not False}
-        return dispatch.make_explainer(self.model, self.background, self.method, self.device, **options)
+        return choice.make_explainer(self.model, self.background, self.method, self.device, **options)
 
     def explain(self, explainer: Any, part: Part) -> Explanation:
         given: dict[str, Any] = {"first_row": part.first_row}

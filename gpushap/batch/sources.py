@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from gpushap.background import Background
-from gpushap.batch.reading.features import Features, features_of
-from gpushap.batch.reading.files import File, PathLike, open_files
-from gpushap.batch.reading.samples import read_rows
-from gpushap.batch.reading.spelling import Spelling
+from gpushap.data.background import Background
 from gpushap.errors import InputError
 from gpushap.models.files import load_model
 from gpushap.models.forest import Forest
 from gpushap.models.importing import NotAForest, import_forest, is_tree_model
+from gpushap.readers.features import Features, features_of
+from gpushap.readers.files import File, PathLike, open_files
+from gpushap.readers.samples import read_rows
+from gpushap.readers.spelling import Spelling
 
 _TYPING_ROWS = 10_000
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TypeAlias
 
-from gpushap.batch.folder import Folder
-from gpushap.batch.manifest import Manifest, read_manifest
 from gpushap.batch.meter import meter
 from gpushap.batch.origin import require_same_job
 from gpushap.batch.pipeline import read_ahead, write_behind
-from gpushap.batch.reading.stream import Part, Stream
-from gpushap.explanation import Explanation
+from gpushap.readers.stream import Part, Stream
+from gpushap.results.explanation import Explanation
+from gpushap.results.folder import Folder
+from gpushap.results.manifest import Manifest, read_manifest
 
 Explained: TypeAlias = tuple[Part, Explanation]
 Compute: TypeAlias = Callable[[Iterable[Part]], Generator[Explained, None, None]]  # keeps the parts' order

@@ -39,7 +39,7 @@ def benchmark(
     from gpushap.models.file_formats import identify
     from gpushap.models.files import load_model
     from gpushap.models.importing import import_forest
-    from gpushap.settings import resolve_settings
+    from gpushap.runtime.settings import resolve_settings
 
     settings = resolve_settings(device, n_jobs=threads)
     if record is not None and not record.parent.is_dir():

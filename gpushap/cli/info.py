@@ -19,8 +19,8 @@ def info(device: str) -> None:
     """Say which device will be used, and why."""
     import llvmlite.binding
 
-    from gpushap.device import choose_device
-    from gpushap.settings import resolve_settings
+    from gpushap.runtime.device import choose_device
+    from gpushap.runtime.settings import resolve_settings
 
     chosen, threads = choose_device(device), resolve_settings("cpu").threads
     features = llvmlite.binding.get_host_cpu_features()

@@ -16,7 +16,7 @@ from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.linear import import_linear, is_linear_model
 from gpushap.models.mlp import Network, import_mlp, is_mlp
 from gpushap.models.outputs import library_of, output_function
-from gpushap.settings import Settings
+from gpushap.runtime.settings import Settings
 from gpushap.validation import require_choice
 
 OUTPUTS = ("auto", "raw", "probability", "response")

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gpushap.coalitions.backend import beside, module_of, serial_blas
 from gpushap.coalitions.engine import Engine, Game
 from gpushap.coalitions.intervals import Features, categorical_columns
 from gpushap.errors import InputError
+from gpushap.runtime.arrays import beside, module_of
+from gpushap.runtime.threads import serial_blas
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 

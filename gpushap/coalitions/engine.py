@@ -13,17 +13,18 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from gpushap.background import as_background, shares
 from gpushap.coalitions.adapters import make_evaluator
-from gpushap.coalitions.backend import mixing_for, placed
-from gpushap.coalitions.evaluator import Evaluator, SampleError
+from gpushap.coalitions.evaluator import Evaluator, SampleError, mixing_for
+from gpushap.data.background import as_background, shares
+from gpushap.data.feature_map import Columns, FeatureMap, Header, Players, header_of, map_features
+from gpushap.data.names import numbered
+from gpushap.data.table import Table, as_table
 from gpushap.errors import InputError, ModelError
-from gpushap.explainers.base import make_explanation, squeeze_output
-from gpushap.explanation import BY_FEATURE, BY_OUTPUT, Explanation
-from gpushap.settings import Settings, require_memory
-from gpushap.tables.feature_map import Columns, FeatureMap, Header, Players, header_of, map_features
-from gpushap.tables.names import numbered
-from gpushap.tables.table import Table, as_table
+from gpushap.results.building import make_explanation, squeeze_output
+from gpushap.results.explanation import BY_FEATURE, BY_OUTPUT, Explanation
+from gpushap.runtime.arrays import placed
+from gpushap.runtime.memory import require_memory
+from gpushap.runtime.settings import Settings
 from gpushap.validation import Groups, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gpushap.coalitions.backend import beside, module_of
 from gpushap.coalitions.subgame import Subgame
+from gpushap.runtime.arrays import beside, module_of
 from gpushap_kernels.arrays import AnyArray, Array
 
 

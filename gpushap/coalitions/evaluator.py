@@ -7,13 +7,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpushap.coalitions.backend import beside, mixing_for, module_of, placed, tile_bytes
+from gpushap.data.schema import Schema
+from gpushap.data.table import Table
 from gpushap.errors import DeviceError, ModelError
-from gpushap.settings import Settings
-from gpushap.tables.schema import Schema
-from gpushap.tables.table import Table
+from gpushap.runtime.arrays import beside, module_of, placed
+from gpushap.runtime.memory import tile_bytes
+from gpushap.runtime.settings import Settings
 from gpushap_kernels.arrays import AnyArray, Array
+from gpushap_kernels.cpu import mixing as host_mixing
 from gpushap_kernels.cpu.threads import row_slices
+from gpushap_kernels.cuda import mixing as device_mixing
 from gpushap_kernels.cuda import runtime
 
 _MOST_HOST_SAMPLES = 2**17  # a model's own arrays may be far wider than its input
@@ -161,3 +164,7 @@ def require_finite(outputs: AnyArray, samples_each: int) -> None:
         raise SampleError(
             place // outputs.shape[-1] * samples_each, f"returned {'NaN' if np.isnan(value) else value}"
         )
+
+
+def mixing_for(array: AnyArray) -> Any:
+    return device_mixing if runtime.is_device_array(array) else host_mixing

@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from gpushap.coalitions.backend import module_of
 from gpushap.coalitions.evaluator import Evaluator, require_finite
 from gpushap.coalitions.heads import Head
 from gpushap.models.forest import Forest
-from gpushap.settings import Settings
+from gpushap.runtime.arrays import module_of
+from gpushap.runtime.settings import Settings
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu import coalitions as host
 from gpushap_kernels.cpu.threads import in_threads, row_slices

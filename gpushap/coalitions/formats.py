@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpushap.coalitions.backend import module_of
+from gpushap.data.cells import numbers_of
+from gpushap.data.schema import Categories, Schema, loose_schema
+from gpushap.data.table import Table, as_table, count_columns
 from gpushap.errors import InputError
-from gpushap.tables.cells import numbers_of
-from gpushap.tables.schema import Categories, Schema, loose_schema
-from gpushap.tables.table import Table, as_table, count_columns
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from gpushap.coalitions.backend import module_of
 from gpushap.models.link import Link
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpushap.coalitions.backend import beside, module_of
+from gpushap.data.feature_map import Players
 from gpushap.errors import InputError
-from gpushap.tables.feature_map import Players
+from gpushap.runtime.arrays import beside, module_of
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 

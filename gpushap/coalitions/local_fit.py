@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpushap.coalitions.backend import module_of
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray
 
 _COLLINEAR = 1e-12  # the share of a player's variance that must be left by those already chosen

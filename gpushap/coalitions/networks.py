@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.coalitions.backend import beside, module_of, placed, serial_blas
 from gpushap.coalitions.evaluator import Evaluator, require_finite
 from gpushap.coalitions.heads import Head
 from gpushap.models.mlp import Network
-from gpushap.settings import Settings
+from gpushap.runtime.arrays import beside, module_of, placed
+from gpushap.runtime.settings import Settings
+from gpushap.runtime.threads import serial_blas
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu import networks as host
 from gpushap_kernels.cpu.threads import in_threads, row_slices

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpushap.coalitions.backend import placed
 from gpushap.coalitions.evaluator import Cell, Evaluator, SampleError
 from gpushap.coalitions.formats import find_format
+from gpushap.data.table import Table
 from gpushap.errors import ModelError
 from gpushap.models.outputs import column_names
-from gpushap.settings import Settings
-from gpushap.tables.table import Table
+from gpushap.runtime.arrays import placed
+from gpushap.runtime.settings import Settings
 from gpushap_kernels.arrays import AnyArray
 from gpushap_kernels.cuda import mixing, runtime
 

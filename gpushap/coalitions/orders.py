@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpushap.coalitions.backend import module_of
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray, Array
 
 

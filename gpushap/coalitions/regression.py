@@ -17,10 +17,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpushap.coalitions.backend import module_of
 from gpushap.coalitions.designs import Design, count_pairs, draw_design, identifies
 from gpushap.coalitions.subgame import random_stream
 from gpushap.coalitions.uncertainty import observation_variance, small_sample_factor
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime
 

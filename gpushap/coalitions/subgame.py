@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpushap.coalitions.backend import module_of, tile_bytes
 from gpushap.coalitions.engine import Game, RowError
+from gpushap.runtime.arrays import module_of
+from gpushap.runtime.memory import tile_bytes
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpushap.background import Background, as_background, shares
-from gpushap.coalitions.backend import serial_blas
 from gpushap.coalitions.formats import find_format
 from gpushap.coalitions.subgame import random_stream
-from gpushap.tables.table import as_table
+from gpushap.data.background import Background, as_background, shares
+from gpushap.data.table import as_table
+from gpushap.runtime.threads import serial_blas
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime

@@ -1,6 +1,6 @@
 """Standard errors that make honest intervals from few samples."""
 
-from gpushap.coalitions.backend import module_of
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray
 
 

@@ -5,13 +5,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from gpushap.coalitions.backend import module_of
 from gpushap.coalitions.engine import Engine
 from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.coalitions.networks import NetworkEvaluator
 from gpushap.errors import InputError
 from gpushap.models.mlp import is_mlp
 from gpushap.models.pipeline import is_pipeline, split_pipeline
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray, Array
 
 _ADVICE = "pass a classifier, or a function that returns class numbers or probabilities"

@@ -1,1 +1,1 @@
-"""One explainer for each method."""
+"""One explainer for each method, and the choice among them."""

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from gpushap.anchors import Anchor, Anchors, Condition
 from gpushap.coalitions.engine import Game
 from gpushap.coalitions.intervals import Features, find_bins
 from gpushap.coalitions.rules import Rule, RuleSearch
@@ -16,8 +15,9 @@ from gpushap.coalitions.subgame import random_stream
 from gpushap.coalitions.verdicts import find_verdict
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import table_engine
-from gpushap.progress import progress_bar
-from gpushap.settings import require_memory
+from gpushap.results.anchors import Anchor, Anchors, Condition
+from gpushap.runtime.memory import require_memory
+from gpushap.runtime.progress import progress_bar
 from gpushap.validation import real_number, whole_number
 from gpushap_kernels.cuda import runtime
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpushap.coalitions.subgame import Subgame
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime
 

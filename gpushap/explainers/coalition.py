@@ -12,10 +12,11 @@ from gpushap.coalitions.engine import Engine, Game, Imputer
 from gpushap.coalitions.images import Superpixels, as_pixels
 from gpushap.coalitions.subgame import Subgame, logit, subgames
 from gpushap.errors import InputError
-from gpushap.explainers.base import expected_value, require_additive
-from gpushap.explanation import Explanation
-from gpushap.progress import progress_bar
-from gpushap.settings import require_memory, resolve_settings
+from gpushap.results.building import expected_value, require_additive
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.memory import require_memory
+from gpushap.runtime.progress import progress_bar
+from gpushap.runtime.settings import resolve_settings
 from gpushap.validation import (
     Groups,
     require_choice,

@@ -6,7 +6,7 @@ from gpushap.coalitions.enumeration import all_worths, interaction_values, shapl
 from gpushap.coalitions.subgame import Subgame
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
 from gpushap.validation import Interactions
 from gpushap_kernels.arrays import AnyArray
 

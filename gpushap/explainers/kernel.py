@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.coalitions.backend import beside, module_of, serial_blas, tile_bytes
 from gpushap.coalitions.conditional import GaussianImputer
 from gpushap.coalitions.designs import count_pairs
 from gpushap.coalitions.engine import Game
@@ -16,7 +15,10 @@ from gpushap.coalitions.sparsity import Penalty, read_penalty, solve_sparse
 from gpushap.coalitions.subgame import Subgame, random_stream
 from gpushap.errors import InputError
 from gpushap.explainers.sampled import Budget, Estimator, SampledExplainer
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.arrays import beside, module_of
+from gpushap.runtime.memory import tile_bytes
+from gpushap.runtime.threads import serial_blas
 from gpushap.validation import require_choice
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices

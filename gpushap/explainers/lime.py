@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.coalitions.backend import serial_blas, tile_bytes
 from gpushap.coalitions.engine import Game
 from gpushap.coalitions.intervals import Features, find_bins
 from gpushap.coalitions.local_fit import Fit, fit
 from gpushap.coalitions.neighbourhoods import BinnedNeighbourhood, ShapleyNeighbourhood
 from gpushap.coalitions.subgame import Subgame, random_stream, subgames
 from gpushap.errors import InputError
-from gpushap.explainers.base import expected_value
 from gpushap.explainers.coalition import EngineExplainer, check_sums, table_engine
-from gpushap.explanation import Explanation
-from gpushap.progress import progress_bar
-from gpushap.settings import require_memory
+from gpushap.results.building import expected_value
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.memory import require_memory, tile_bytes
+from gpushap.runtime.progress import progress_bar
+from gpushap.runtime.threads import serial_blas
 from gpushap.validation import real_number, require_choice, whole_number
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.coalitions.backend import tile_bytes
 from gpushap.coalitions.engine import Engine
-from gpushap.explainers.base import expected_value
 from gpushap.explainers.coalition import EngineExplainer, check_sums
-from gpushap.explanation import Explanation
 from gpushap.models.linear import import_linear
-from gpushap.progress import progress_bar
-from gpushap.settings import require_memory, resolve_settings
+from gpushap.results.building import expected_value
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.memory import require_memory, tile_bytes
+from gpushap.runtime.progress import progress_bar
+from gpushap.runtime.settings import resolve_settings
 from gpushap.validation import Groups, require_choice
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import in_threads, row_slices

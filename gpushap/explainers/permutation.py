@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.coalitions.backend import module_of
 from gpushap.coalitions.orders import draw_ranks, steps_by_player
 from gpushap.coalitions.subgame import Subgame, random_stream
 from gpushap.coalitions.uncertainty import small_sample_factor
 from gpushap.explainers.sampled import Estimator, SampledExplainer
+from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray
 
 

@@ -6,13 +6,13 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gpushap.coalitions.backend import module_of
 from gpushap.coalitions.engine import Game
 from gpushap.coalitions.subgame import BLOCK_ROWS, Subgame, random_stream
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
-from gpushap.explanation import Explanation
-from gpushap.settings import require_memory
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.arrays import module_of
+from gpushap.runtime.memory import require_memory
 from gpushap.validation import real_number, whole_number
 from gpushap_kernels.arrays import AnyArray
 from gpushap_kernels.cpu.threads import row_slices

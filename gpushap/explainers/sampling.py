@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.coalitions.backend import beside, module_of
 from gpushap.coalitions.orders import draw_ranks, steps_by_player
 from gpushap.coalitions.subgame import Subgame, random_stream
 from gpushap.coalitions.uncertainty import small_sample_factor
 from gpushap.errors import InputError
 from gpushap.explainers.sampled import Estimator, SampledExplainer
+from gpushap.runtime.arrays import beside, module_of
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 

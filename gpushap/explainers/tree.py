@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.background import as_background
+from gpushap.data.background import as_background
+from gpushap.data.feature_map import Columns, FeatureMap, header_of, labelled, map_features
+from gpushap.data.table import Table, as_table
 from gpushap.errors import DeviceError, InputError
-from gpushap.explainers.base import expected_value, make_explanation, require_additive, squeeze_output
-from gpushap.explainers.tree_baseline import background_baseline, blamed_on_background, cover_baseline
-from gpushap.explainers.tree_routes import CatBoostRoute, ForestRoute, Solved, beyond_catboost
-from gpushap.explainers.tree_scales import choose_scale
-from gpushap.explanation import Explanation
 from gpushap.models.catboost_values import CatBoostValues, is_catboost
 from gpushap.models.errors import NotAForest
 from gpushap.models.forest import Forest
 from gpushap.models.pipeline import is_pipeline
 from gpushap.models.unwrapping import Unwrapped, unwrap
-from gpushap.settings import resolve_settings
-from gpushap.tables.feature_map import Columns, FeatureMap, header_of, labelled, map_features
-from gpushap.tables.table import Table, as_table
+from gpushap.results.building import expected_value, make_explanation, require_additive, squeeze_output
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.settings import resolve_settings
+from gpushap.treeshap.baseline import background_baseline, blamed_on_background, cover_baseline
+from gpushap.treeshap.routes import CatBoostRoute, ForestRoute, Solved, beyond_catboost
+from gpushap.treeshap.scales import choose_scale
 from gpushap.validation import Groups, Interactions, read_groups, require_choice, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import runtime

@@ -12,7 +12,7 @@ from typing import Any, Self
 from gpushap.errors import GpushapError
 from gpushap.integrations.handover import Arguments, Method, Options, after, instead_of, note
 from gpushap.integrations.shap_trees import TreeStandIn, refuse_if_fatal, stand_in_for
-from gpushap.settings import resolve_settings
+from gpushap.runtime.settings import resolve_settings
 
 _UNCOVERED = ("Additive", "Coalition", "Deep", "Gradient", "Partition")
 _MADE_EARLIER = TreeStandIn(reason="it was made before shap was patched, or was copied or unpickled")

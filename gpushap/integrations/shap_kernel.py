@@ -8,8 +8,8 @@ import pandas as pd
 import shap
 from shap.utils._legacy import IdentityLink, LogitLink
 
-from gpushap.background import Background
 from gpushap.coalitions.sparsity import read_penalty
+from gpushap.data.background import Background
 from gpushap.errors import listed
 from gpushap.explainers.kernel import KernelExplainer
 from gpushap.explainers.sampling import SamplingExplainer

@@ -9,7 +9,7 @@ import scipy.sparse
 import shap
 
 from gpushap.coalitions.engine import Engine
-from gpushap.explainers.base import squeeze_output
+from gpushap.data.names import numbered
 from gpushap.explainers.exact import MOST_PLAYERS, ExactExplainer
 from gpushap.explainers.linear import LinearExplainer
 from gpushap.explainers.permutation import PermutationExplainer
@@ -17,8 +17,8 @@ from gpushap.integrations.handover import Arguments, Options, Uncovered, decline
 from gpushap.integrations.rounding import without_residue
 from gpushap.integrations.shap_inputs import Rows, aligned, as_function, next_seed, progress
 from gpushap.integrations.shapley_taylor import taylor_matrices
-from gpushap.settings import resolve_settings
-from gpushap.tables.names import numbered
+from gpushap.results.building import squeeze_output
+from gpushap.runtime.settings import resolve_settings
 from gpushap_kernels.arrays import Array
 
 _FEWEST_ORDERS = 2

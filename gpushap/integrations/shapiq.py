@@ -7,8 +7,8 @@ import shapiq
 
 from gpushap.coalitions.engine import Engine
 from gpushap.errors import InputError
-from gpushap.explanation import on_host
-from gpushap.settings import resolve_settings
+from gpushap.runtime.arrays import on_host
+from gpushap.runtime.settings import resolve_settings
 from gpushap.validation import Groups, find_name
 from gpushap_kernels.arrays import Array
 

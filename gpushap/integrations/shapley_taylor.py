@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import comb
 
 from gpushap.coalitions.engine import Game
-from gpushap.explanation import on_host
+from gpushap.runtime.arrays import on_host
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import row_slices
 

@@ -9,8 +9,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags, resample
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpushap.dispatch import make_explainer
-from gpushap.explanation import on_host
+from gpushap.explainers.choice import make_explainer
+from gpushap.runtime.arrays import on_host
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cuda import runtime

@@ -6,6 +6,7 @@ from typing import Any
 import catboost
 import numpy as np
 
+from gpushap.data.schema import Categories, Schema
 from gpushap.models.catboost_json import Json, exported, restored
 from gpushap.models.catboost_labels import hashes
 from gpushap.models.errors import NotAForest, unfitted
@@ -13,7 +14,6 @@ from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
 from gpushap.models.self_check import Imported
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Categories, Schema
 from gpushap_kernels.arrays import Array
 
 _BINARY = ("Logloss", "CrossEntropy", "Focal")

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gpushap.data.schema import loose_schema
+from gpushap.data.table import Table
 from gpushap.errors import InputError
 from gpushap.models.outputs import column_names, library_of
-from gpushap.tables.schema import loose_schema
-from gpushap.tables.table import Table
 from gpushap_kernels.arrays import Array
 
 

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpushap.data.schema import Categories, Schema
 from gpushap.errors import ModelError
 from gpushap.models.forest import Forest, build_forest
 from gpushap.models.link import Link
 from gpushap.models.self_check import Imported, checked
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Categories, Schema
 from gpushap.validation import require_choice
 
 

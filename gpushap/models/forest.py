@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpushap.data.schema import Schema
 from gpushap.errors import ModelError
 from gpushap.models.link import Link
 from gpushap.models.trees import Tree, flatten
-from gpushap.tables.schema import Schema
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.routing import encode, predict
 from gpushap_kernels.ensemble import Ensemble

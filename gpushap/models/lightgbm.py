@@ -9,13 +9,13 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from gpushap.data.schema import Categories, Schema
 from gpushap.models.bitsets import set_bits
 from gpushap.models.errors import NotAForest, unfitted
 from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
 from gpushap.models.self_check import Imported
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Categories, Schema
 from gpushap_kernels.arrays import Array
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this size or less as 0

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gpushap.data.schema import Schema
 from gpushap.errors import ModelError
 from gpushap.models.errors import unfitted
 from gpushap.models.link import Link
-from gpushap.tables.schema import Schema
 from gpushap_kernels.arrays import Array
 
 

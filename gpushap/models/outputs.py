@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from gpushap.data.table import as_table
 from gpushap.errors import InputError, ModelError
 from gpushap.models.errors import NotAForest, unfitted
 from gpushap.models.forest import Forest
 from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.linear import import_linear, is_linear_model
 from gpushap.models.pipeline import is_pipeline, split_pipeline
-from gpushap.tables.table import as_table
 
 Function = Callable[[Any], Any]
 _RAW_OPTIONS: dict[str, dict[str, Any]] = {

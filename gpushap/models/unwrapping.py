@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpushap.data.schema import Schema, loose_schema
+from gpushap.data.table import Table, as_table
 from gpushap.errors import InputError
-from gpushap.explanation import on_host
 from gpushap.models.errors import NotAForest
 from gpushap.models.forest import Forest
 from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.pipeline import Steps, column_sources, input_columns, is_pipeline, split_pipeline
-from gpushap.tables.schema import Schema, loose_schema
-from gpushap.tables.table import Table, as_table
+from gpushap.runtime.arrays import on_host
 from gpushap_kernels.arrays import Array
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from gpushap.data.schema import Categories, Schema
 from gpushap.models import ubjson
 from gpushap.models.errors import NotAForest, unfitted
 from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
 from gpushap.models.self_check import Imported
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Categories, Schema
 from gpushap_kernels.arrays import Array
 
 _LINKS: dict[str, Link | None] = {

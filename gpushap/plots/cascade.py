@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gpushap.analysis.blocks import Output
-from gpushap.explanation import Explanation
 from gpushap.plots import style
 from gpushap.plots.steps import Path, path_of
+from gpushap.results.explanation import Explanation
 
 
 def waterfall(

@@ -5,10 +5,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from gpushap.analysis.ale import AccumulatedEffect
 from gpushap.analysis.blocks import Output
-from gpushap.analysis.partial_dependence import PartialDependence
 from gpushap.errors import InputError
+from gpushap.inspection.ale import AccumulatedEffect
+from gpushap.inspection.partial_dependence import PartialDependence
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import around, chosen_output, is_categorical, lay_out, require_result, surface
 from gpushap.validation import whole_number

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from gpushap.analysis.blocks import Output
-from gpushap.analysis.surrogate import SurrogateTree
 from gpushap.errors import InputError
+from gpushap.inspection.surrogate import SurrogateTree
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import chosen_output, require_result
 from gpushap_kernels.arrays import Array

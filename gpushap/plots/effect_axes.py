@@ -8,8 +8,8 @@ from matplotlib.axis import Axis
 
 from gpushap.analysis.blocks import Output
 from gpushap.errors import InputError, listed
-from gpushap.explanation import on_host
 from gpushap.plots import style, wording
+from gpushap.runtime.arrays import on_host
 from gpushap.validation import find_name
 from gpushap_kernels.arrays import AnyArray, Array
 

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
 from gpushap.analysis.blocks import Output
-from gpushap.explanation import Explanation
 from gpushap.plots import style, wording
 from gpushap.plots.steps import Path, Step, path_of
+from gpushap.results.explanation import Explanation
 
 # Heights, from 0 at the bottom of the axes to 1 at the top, where the scale is.
 _TOP, _BOTTOM, _LABELS = 0.7, 0.54, 0.36

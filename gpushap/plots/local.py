@@ -9,11 +9,12 @@ from matplotlib.ticker import PercentFormatter
 
 from gpushap.analysis.blocks import Output, one_output
 from gpushap.analysis.survey import outputs_of
-from gpushap.anchors import Anchor, Anchors, Condition, precision_text, range_text
 from gpushap.errors import InputError
-from gpushap.explanation import Explanation, on_host
 from gpushap.plots import style, wording
 from gpushap.plots.steps import only_row, path_of
+from gpushap.results.anchors import Anchor, Anchors, Condition, precision_text, range_text
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.arrays import on_host
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 

@@ -9,9 +9,10 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
 from gpushap.analysis.blocks import Output
 from gpushap.errors import InputError
-from gpushap.explanation import Explanation, on_host
 from gpushap.plots import style
 from gpushap.plots.steps import only_row
+from gpushap.results.explanation import Explanation
+from gpushap.runtime.arrays import on_host
 from gpushap.validation import find_name
 from gpushap_kernels.arrays import Array
 

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
-from gpushap.analysis.h_statistic import HStatistic
-from gpushap.analysis.permutation_importance import PermutationImportance
 from gpushap.errors import InputError
+from gpushap.inspection.h_statistic import HStatistic
+from gpushap.inspection.permutation_importance import PermutationImportance
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import require_result
 from gpushap.validation import require_choice, whole_number

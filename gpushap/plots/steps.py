@@ -7,8 +7,8 @@ import numpy as np
 from gpushap.analysis.blocks import Output
 from gpushap.analysis.survey import survey
 from gpushap.errors import InputError
-from gpushap.explanation import Explanation
 from gpushap.plots import style, wording
+from gpushap.results.explanation import Explanation
 from gpushap.validation import whole_number
 
 

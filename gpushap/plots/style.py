@@ -17,8 +17,8 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.legend import Legend
 
-from gpushap.explanation import Explanation
 from gpushap.plots.wording import short
+from gpushap.results.explanation import Explanation
 from gpushap_kernels.arrays import Array
 
 RAISES, LOWERS = "#D55E00", "#0072B2"

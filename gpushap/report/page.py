@@ -6,7 +6,7 @@ from pathlib import Path
 from gpushap.analysis.blocks import Output, Result, blocks
 from gpushap.analysis.survey import survey
 from gpushap.errors import GpushapError, InputError
-from gpushap.explanation import Explanation
+from gpushap.results.explanation import Explanation
 
 _SAMPLE_ROWS = 5000
 

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from gpushap.analysis.survey import Survey
-from gpushap.batch.manifest import Manifest, read_manifest
 from gpushap.report.parts import Section, Table
+from gpushap.results.manifest import Manifest, read_manifest
 
 
 def provenance(found: Survey, folder: Path | None) -> Section:

@@ -11,12 +11,12 @@ from gpushap.analysis.clustering import arrange, typical_rows
 from gpushap.analysis.columns import column_of
 from gpushap.analysis.relations import Relations, relations_from
 from gpushap.analysis.survey import Survey, outputs_of
-from gpushap.explanation import Explanation
 from gpushap.plots.matrices import side_of
 from gpushap.plots.style import list_height
 from gpushap.plots.wording import level, number, rows_remark
 from gpushap.report.parts import Picture, Section, Table, draw
 from gpushap.report.provenance import provenance
+from gpushap.results.explanation import Explanation
 
 _WIDE, _TILE = 10.0, 5.8  # inches
 _LISTED, _TABULATED, _DEPENDENCES, _RELATED = 15, 1000, 6, 10

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpushap
 from gpushap import InputError
 from gpushap.batch.cluster import worker_specs
-from gpushap.batch.folder import Folder
+from gpushap.results.folder import Folder
 from tests.batch import shop
 
 TABLE = shop.table(200)

@@ -15,10 +15,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 import gpushap
 from gpushap import Background, InputError
 from gpushap.batch.fingerprints import of_value
-from gpushap.batch.folder import Folder
-from gpushap.batch.loading import read_manifest
 from gpushap.batch.recipe import Recipe
 from gpushap.models.trees import Tree, flatten
+from gpushap.results.folder import Folder
+from gpushap.results.loading import read_manifest
 from tests.batch import shop
 
 TABLE = shop.table()
@@ -270,7 +270,7 @@ def test_a_log_gets_plain_lines_of_progress(run, capsys):
 
 
 def test_the_stored_result_of_the_first_release_still_opens():
-    folder = os.path.join(os.path.dirname(__file__), "results", "version-1")
+    folder = os.path.join(os.path.dirname(__file__), "..", "results", "stored", "version-1")
     e = gpushap.load(folder)
     assert (e.feature_names, e.output_names, e.pairs) == (["x", "kind"], ["low", "high"], [("x", "kind")])
     assert_array_equal(e.values, np.arange(12).reshape(3, 2, 2))

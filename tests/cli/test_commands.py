@@ -14,9 +14,9 @@ from sklearn.linear_model import Ridge
 
 import gpushap
 from gpushap.batch import sources
-from gpushap.batch.folder import Folder
-from gpushap.batch.loading import read_manifest
 from gpushap.cli.main import main
+from gpushap.results.folder import Folder
+from gpushap.results.loading import read_manifest
 from gpushap_kernels.cuda import runtime
 from tests.batch import shop
 

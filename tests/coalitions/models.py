@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpushap.data.schema import Schema
 from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Schema
 
 
 def three_way(X):

@@ -6,7 +6,7 @@ import pytest
 
 import gpushap
 from gpushap.coalitions.engine import Engine
-from gpushap.settings import resolve_settings
+from gpushap.runtime.settings import resolve_settings
 from gpushap_kernels.cuda import coalitions, mixing, networks, runtime
 from tests.coalitions.models import data, random_forest, three_way
 from tests.oracles import all_coalitions, assert_close, marginal_worth

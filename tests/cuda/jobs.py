@@ -7,11 +7,11 @@ from unittest import mock
 import numpy as np
 
 import gpushap
+from gpushap.data.schema import Schema
 from gpushap.explainers import tree_solver
 from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Schema
 from gpushap_kernels.cuda import contrast, programs, stretches
 from gpushap_kernels.plans.clusters import Subtrees
 from gpushap_kernels.plans.contrast import plan_contrasts

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from gpushap.data.schema import Schema
 from gpushap.models.forest import build_forest
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Schema
 from gpushap_kernels.cuda import runtime
 from gpushap_kernels.cuda.routing import Router
 from tests.cuda import jobs

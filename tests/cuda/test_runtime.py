@@ -7,8 +7,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gpushap.device import choose_device
 from gpushap.errors import DeviceError, InputError
+from gpushap.runtime.device import choose_device
 from gpushap_kernels.cuda import runtime
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gpushap.data.table import as_table
 from gpushap.models.importing import import_forest
-from gpushap.tables.table import as_table
 from tests.oracles import assert_close
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpushap import ModelError, Tree
+from gpushap.data.schema import Schema
 from gpushap.models.forest import build_forest
-from gpushap.tables.schema import Schema
 
 STUMP = Tree([1, -1, -1], [2, -1, -1], [0, 0, 0], [0.5, 0, 0], [0, 1, 2], [4, 1, 3])
 

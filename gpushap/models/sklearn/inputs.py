@@ -10,9 +10,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from gpushap.data.schema import Categories, Schema
 from gpushap.models.errors import NotAForest, unfitted
 from gpushap.models.self_check import Predict
-from gpushap.tables.schema import Categories, Schema
 from gpushap_kernels.arrays import Array
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from gpushap.data.schema import Schema
 from gpushap.models.bitsets import set_bits
 from gpushap.models.trees import Tree
-from gpushap.tables.schema import Schema
 from gpushap_kernels.arrays import Array
 
 _BIT_SET, _HASH = 1, 2  # the values of `split_kind`, which came with scikit-learn 1.10

@@ -1,7 +1,7 @@
 import numpy as np
 
 from gpushap.coalitions.engine import Engine
-from gpushap.settings import resolve_settings
+from gpushap.runtime.settings import resolve_settings
 from tests.coalitions.models import random_forest
 
 SPECIALISATIONS = [{}]

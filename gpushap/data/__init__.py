@@ -1,0 +1,1 @@
+"""Users' tables and backgrounds, and how their columns meet a model's features."""

@@ -1,0 +1,142 @@
+"""Chooses a method for a model: the best exact one, or else KernelSHAP."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from gpushap.coalitions.adapters import compiled
+from gpushap.coalitions.heads import Head
+from gpushap.coalitions.images import Superpixels
+from gpushap.data.background import as_background
+from gpushap.data.table import count_columns
+from gpushap.errors import InputError
+from gpushap.explainers.exact import ExactExplainer
+from gpushap.explainers.kernel import KernelExplainer
+from gpushap.explainers.linear import LinearExplainer
+from gpushap.explainers.permutation import PermutationExplainer
+from gpushap.explainers.sampling import SamplingExplainer
+from gpushap.explainers.tree import TreeExplainer
+from gpushap.models.errors import NotAForest
+from gpushap.models.linear import is_linear_model
+from gpushap.models.unwrapping import final_model, holds_trees
+from gpushap.validation import (
+    read_feature_names,
+    read_groups,
+    require_choice,
+    require_known,
+)
+
+_ANY_MODEL: dict[str, type] = {
+    "exact": ExactExplainer,
+    "kernel": KernelExplainer,
+    "permutation": PermutationExplainer,
+    "sampling": SamplingExplainer,
+}
+_MOST_ENUMERATED = 12  # players: up to here, exact values cost at most twice KernelSHAP's usual budget
+_ACCURACY_OPTIONS = ("seed", "nsamples", "tolerance", "l1_reg")  # which an exact method more than satisfies
+
+
+def make_explainer(
+    model: Any,
+    background: Any = None,
+    method: str = "auto",
+    device: str = "auto",
+    *,
+    interactions: bool = False,
+    **options: Any,
+) -> Any:
+    """With `interactions`, "auto" chooses among the methods that give them."""
+    require_choice("method", method, ("auto", "tree", "linear", *_ANY_MODEL))
+    options = plain_options(without_none(options)) | {"device": device}
+    usual = ("auto",) if background is None else ("auto", "interventional")
+    if options.get("feature_perturbation") in usual:
+        del options["feature_perturbation"]
+    if method in _ANY_MODEL:
+        return _build(_ANY_MODEL[method], (model, background), options)
+    whole = _whole_model(model)
+    if method != "auto":
+        return _build(LinearExplainer if method == "linear" else TreeExplainer, (whole, background), options)
+    if options.get("l1_reg") or options.get("feature_perturbation") == "conditional":
+        return _build(KernelExplainer, (model, background), options)
+    exact = {name: value for name, value in options.items() if name not in _ACCURACY_OPTIONS}
+    if options.get("link", "identity") == "identity" and not isinstance(background, Superpixels):
+        direct = {name: value for name, value in exact.items() if name != "link"}
+        if (explainer := _direct_explainer(whole, background, direct, interactions)) is not None:
+            return explainer
+    if background is None:
+        raise InputError(
+            f"{_describe(model)} can be explained only against a background: pass some typical rows"
+        )
+    if interactions or (
+        "nsamples" not in options and _count_players(background, options) <= _MOST_ENUMERATED
+    ):
+        return _build(ExactExplainer, (model, background), exact)
+    return _build(KernelExplainer, (model, background), options)
+
+
+def plain_options(options: dict[str, Any]) -> dict[str, Any]:
+    """With lists for any iterators, so that the options can be read more than once."""
+    readers = {"feature_names": read_feature_names, "groups": read_groups, "categorical_features": _listed}
+    return {name: readers[name](value) if name in readers else value for name, value in options.items()}
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterator) else value
+
+
+def _direct_explainer(model: Any, background: Any, options: dict[str, Any], interactions: bool) -> Any:
+    """One that reads the values off the model's structure, or None."""
+    if is_linear_model(model) and background is not None and not interactions:
+        is_raw = options.get("model_output", "auto") in ("auto", "raw")
+        return _build(LinearExplainer, (model, background), options) if is_raw else None
+    if not holds_trees(model):
+        return None
+    try:
+        return _build(TreeExplainer, (model, background), options)
+    except NotAForest as error:
+        if background is not None:
+            return None
+        raise NotAForest(f"{error}. Pass a background, and it will be explained as any other model") from None
+
+
+def without_none(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _whole_model(model: Any) -> Any:
+    """The object behind a bound method, if the method gives just its raw output."""
+    if not inspect.ismethod(model):
+        return model
+    owner = model.__self__
+    found = compiled(getattr(final_model(owner), model.__name__, None))
+    return owner if found is not None and found[1] == Head() else model
+
+
+def _count_players(background: Any, options: dict[str, Any]) -> int:
+    if isinstance(background, Superpixels):
+        return background.n_segments
+    groups = options.get("groups") or ()
+    sizes = [len(group) for group in (groups.values() if isinstance(groups, dict) else groups)]
+    return count_columns(as_background(background).data) - sum(sizes) + len(sizes)
+
+
+def _build(kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    known = {
+        name
+        for base in kind.__mro__
+        if "__init__" in vars(base)
+        for name in options_of(vars(base)["__init__"])
+    }
+    require_known(options, known, kind.__name__)
+    return kind(*arguments, **options)
+
+
+def options_of(function: Any) -> set[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name for each in parameters if each.default is not each.empty}
+
+
+def _describe(model: Any) -> str:
+    return (
+        f"The function {model.__qualname__}" if inspect.isroutine(model) else f"This {type(model).__name__}"
+    )

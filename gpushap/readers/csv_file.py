@@ -1,0 +1,169 @@
+"""One CSV file, read as text by Arrow's streaming reader."""
+
+import csv
+import functools
+import hashlib
+import io
+import itertools
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gpushap.errors import InputError
+from gpushap.readers.headers import loosely
+from gpushap.readers.spelling import Spelling, decimal_mark
+
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50  # the header is among this many lines at the top
+_SAMPLE_CHARACTERS = 1 << 16
+_log = logging.getLogger("gpushap")
+
+
+class _Line(NamedTuple):
+    separator: str
+    number: int  # from 1
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+class CsvFile:
+    is_typed = False
+
+    def __init__(self, path: Path, spelling: Spelling, names: Sequence[str], count: int | None) -> None:
+        """The header is the line with the model's `names` or, if it has none, with `count` columns."""
+        self.path, self._spelling = path, spelling
+        self._warnings: set[str] = set()
+        self._header = (
+            _named_header(self._top(), names) if names else _unnamed_header(self._top(), count, path)
+        )
+        self.header = self._header.cells
+        self.schema = pa.schema([(name, pa.string()) for name in self.header])
+        self.row_labels: list[str] = [name for name in self.header if not name.strip()]
+
+    def _sample(self) -> list[str]:
+        with io.TextIOWrapper(pa.input_stream(self.path), self._spelling.encoding) as text:
+            lines = [*itertools.islice(text, _TITLE_LINES), *text.readlines(_SAMPLE_CHARACTERS)]
+        return [line.removeprefix("\ufeff") for line in lines]
+
+    def _top(self) -> list[_Line]:
+        top = self._sample()[:_TITLE_LINES]
+        lines = [line for separator in _SEPARATORS for line in _split(top, separator) if line.width]
+        if not lines:
+            raise InputError(f"{self.path} is empty: it needs at least a header line")
+        if any("\0" in line for line in top):
+            raise UnicodeError("it holds zero bytes")
+        return lines
+
+    def _body(self) -> list[_Line]:
+        return _split(self._sample()[self._header.number :], self._header.separator)
+
+    def spelling(self, numeric: Sequence[int]) -> Spelling:
+        """With the decimal mark that the first lines show in those columns."""
+        if self._spelling.decimal:
+            return self._spelling
+        cells = (
+            line.cells[j] for line in self._body() if len(line.cells) == len(self.header) for j in numeric
+        )
+        try:
+            return replace(self._spelling, decimal=decimal_mark(cells, self._header.separator))
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def survey(self) -> tuple[str, int]:
+        """A digest of the text, and its rows, if no line is blank and no cell spans lines."""
+        digest, lines = hashlib.sha256(), 0
+        with pa.input_stream(self.path) as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+                lines += block.count(b"\n")
+        return digest.hexdigest(), max(lines - self._header.number, 0)
+
+    def batches(self, places: Sequence[int], start: int) -> Iterator[tuple[int, list[pa.Array]]]:
+        """Those columns, with each batch's first row. Text has no index, so `start` spares nothing."""
+        if not self._body():
+            return
+        row, blank, last = 0, 0, None
+        with self._reader(places) as reader:
+            for batch in reader:
+                filled = _without_blank_rows(batch)
+                yield row, [filled.column(place) for place in places]
+                row, blank = row + len(filled), blank + len(batch) - len(filled)
+                last = filled.column(0)[-1].cast(pa.binary()).as_py() if len(filled) else last
+        if blank:
+            self._warn_once(f"left out {blank:,} row{'s' * (blank > 1)} with every cell empty")
+        if re.fullmatch(rb"(?i)\s*(grand )?(totals?|sum):?\s*", last or b""):
+            self._warn_once(f"the last row ({row - 1:,}) looks like a total, but is explained as any other")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            _log.warning(f"{self.path}: {message}")
+
+    def _reader(self, places: Sequence[int]) -> pa.RecordBatchReader:
+        names = [str(place) for place in range(len(self.header))]
+        return pyarrow.csv.open_csv(
+            pa.input_stream(self.path),
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=self._header.number,
+                encoding=self._spelling.encoding,
+                use_threads=False,  # with threads, an error does not name its line
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._header.separator,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip(_SEPARATORS + " ") else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.binary()) | {str(j): pa.string() for j in places},
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+
+def _split(lines: list[str], separator: str) -> list[_Line]:
+    reader, found = csv.reader(lines, delimiter=separator), []
+    try:
+        for cells in reader:
+            found.append(_Line(separator, reader.line_num, cells))
+    except csv.Error:  # under the wrong separator, a long line is one cell of more than the module allows
+        pass
+    return found
+
+
+def _named_header(lines: list[_Line], names: Sequence[str]) -> _Line:
+    wanted = set(map(loosely, names))
+    return max(
+        lines, key=lambda line: (len(wanted & set(map(loosely, line.cells))), -line.number, line.width)
+    )
+
+
+def _unnamed_header(lines: list[_Line], count: int | None, path: Path) -> _Line:
+    """The first line that is about as wide as the table."""
+    widest = {line.separator: line.width for line in sorted(lines, key=lambda line: line.width)}
+    least = min(max(count or 0, 2), max(widest.values()))
+    wide = [line for line in lines if line.width >= least and 2 * line.width > widest[line.separator]]
+    header = min(wide, key=lambda line: (line.number, -line.width))
+    names = [cell.strip() for cell in header.cells if cell.strip()]
+    numbers = sum(bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", name)) for name in names)
+    if 2 * numbers >= len(names) and names[: numbers or 1] != [str(j) for j in range(numbers)]:
+        raise InputError(f"{path} has no header: line {header.number} holds numbers, not the columns' names")
+    return header
+
+
+def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Spreadsheets save a blank row as separators alone. With one column, that is a missing value."""
+    if batch.num_columns == 1 or not all(column.null_count for column in batch.columns):
+        return batch
+    return batch.filter(functools.reduce(pc.or_, map(pc.is_valid, batch.columns)))

@@ -1,0 +1,61 @@
+"""One Parquet file, with the columns that the names of its folders give it (`year=2024/`)."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpushap.readers.spelling import Spelling
+
+_BATCH_CELLS = 1 << 20
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class ParquetFile:
+    is_typed = True
+
+    def __init__(self, path: Path, spelling: Spelling, folders: Sequence[str]) -> None:
+        self.path, self._spelling = path, spelling
+        with self._open() as file:
+            stored, self._rows = file.schema_arrow, file.metadata.num_rows
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+        self._constants = {name: value for name, value in pairs if name not in stored.names}
+        self.schema = pa.schema([*stored, *(pa.field(name, pa.string()) for name in self._constants)])
+        self.header: list[str] = self.schema.names
+        index = (stored.pandas_metadata or {}).get("index_columns", [])
+        self.row_labels = [*self._constants, *(name for name in index if isinstance(name, str))]
+
+    def _open(self) -> pq.ParquetFile:
+        # Read through a buffer, a row group of any size takes little memory.
+        return pq.ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False)
+
+    def spelling(self, numeric: Sequence[int]) -> Spelling:
+        return self._spelling
+
+    def survey(self) -> tuple[str, int]:
+        """A digest of the file, and its rows."""
+        with self.path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        digest.update(repr(self._constants).encode() * bool(self._constants))
+        return digest.hexdigest(), self._rows
+
+    def batches(self, places: Sequence[int], start: int) -> Iterator[tuple[int, list[pa.Array]]]:
+        """Those columns, with each batch's first row. Row groups that end before `start` are not read."""
+        names = [self.header[place] for place in places]
+        stored = [name for name in dict.fromkeys(names) if name not in self._constants]
+        with self._open() as file:
+            row, groups = 0, range(file.num_row_groups)
+            while len(groups) > 1 and row + (size := file.metadata.row_group(groups[0]).num_rows) <= start:
+                row, groups = row + size, groups[1:]
+            size = max(_BATCH_CELLS // len(names), 1024)
+            for batch in file.iter_batches(size, groups, stored, use_threads=False) if groups else ():
+                yield row, [self._column(batch, name) for name in names]
+                row += len(batch)
+
+    def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+        if (value := self._constants.get(name)) is None:
+            return batch.column(name)
+        return pa.repeat(pa.scalar(None if value == _NULL_PARTITION else value, pa.string()), len(batch))

@@ -1,0 +1,1 @@
+"""What explainers return, and the result folder that stores it."""

@@ -1,0 +1,250 @@
+"""The result of explaining rows."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpushap.errors import InputError
+from gpushap.runtime.arrays import on_host
+from gpushap.validation import find_name
+from gpushap_kernels.arrays import AnyArray, Array
+
+# The diagnostics that have those axes, after that of the rows.
+BY_FEATURE, BY_OUTPUT = ("step", "low", "high"), ("step", "r_squared", "model_output")
+_ARRAYS = ("values", "base_values", "error_std", "pair_values", "omitted")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explanation:
+    """Attributions, with what is needed to read them.
+
+    `values` has the shape (rows, features), with a second feature axis for a full interaction matrix and
+    a last axis for a model with several outputs. Index it as you would `values`, by position or by name.
+    """
+
+    values: AnyArray
+    base_values: AnyArray  # (rows,) or (rows, outputs)
+    feature_names: list[str]
+    output_names: list[str] | None
+    method: str
+    device: str
+    error_std: AnyArray | None = None  # the shape of `values`; None when they are exact
+    pairs: list[tuple[str, str]] | None = None  # chosen interactions, beside plain `values`
+    pair_values: AnyArray | None = None  # (rows, pairs) or (rows, pairs, outputs)
+    diagnostics: Mapping[str, AnyArray] = field(default_factory=dict)  # arrays whose first axis is the row
+    row_numbers: Array  # each row's place in the table that was explained
+    axes: tuple[str, ...]  # "row", "feature" or "output", for each axis of `values`
+    # The features' values: a DataFrame, a dense or sparse matrix, or None. Always two-dimensional.
+    inputs: Any = None
+    # The sum of the attributions that indexing has left out, in the shape of `base_values`; None if none is.
+    omitted: AnyArray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        sizes = " × ".join(f"{size:,} {axis}s" for size, axis in zip(self.shape, self.axes, strict=True))
+        return f"<Explanation: {sizes or 'one value'}, method {self.method!r}, on {self.device}>"
+
+    @property
+    def data(self) -> Any:
+        """The features' values as an array, with categories as their labels. NaN for a group of columns."""
+        data = self.inputs.to_numpy() if isinstance(self.inputs, pd.DataFrame) else self.inputs
+        if data is None or hasattr(data, "tocsr"):
+            return data
+        return data[slice(None) if "row" in self.axes else 0, slice(None) if "feature" in self.axes else 0]
+
+    @property
+    def converged(self) -> AnyArray | None:
+        """For each row, whether it reached the `tolerance` that was asked for; None if none was."""
+        return self.diagnostics.get("converged")
+
+    def __getitem__(self, key: Any) -> "Explanation":
+        keys = list(key) if isinstance(key, tuple) else [key]
+        if any(part is Ellipsis for part in keys):
+            at = next(i for i, part in enumerate(keys) if part is Ellipsis)
+            keys[at : at + 1] = [slice(None)] * (len(self.axes) - len(keys) + 1)
+        if len(keys) > len(self.axes):
+            raise IndexError(f"too many indices for an explanation with the axes {self.axes}")
+        keys += [slice(None)] * (len(self.axes) - len(keys))
+        result = self
+        features = [part for part, axis in zip(keys, self.axes, strict=True) if axis == "feature"]
+        if "row" in self.axes and not _is_everything(keys[0]):
+            result = result._take_rows(keys[0])
+        if "output" in self.axes and not _is_everything(keys[-1]):
+            result = result._take_outputs(_positions(keys[-1], self.output_names or [], "output"))
+        if not all(map(_is_everything, features)):
+            result = result._take_features(
+                [_positions(part, self.feature_names, "feature") for part in features]
+            )
+        return result
+
+    def _take_rows(self, key: Any) -> "Explanation":
+        if isinstance(key, pd.Series) and key.dtype.kind == "b":
+            is_frame = isinstance(self.inputs, pd.DataFrame)
+            key = _aligned(key, self.inputs.index if is_frame else pd.RangeIndex(len(self)))
+        if not isinstance(key, slice):
+            key = np.asarray(on_host(key))
+            key = np.arange(len(self))[key if key.size else []]
+        single = not isinstance(key, slice) and key.ndim == 0
+        kept = [key] if single else key
+        inputs = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
+        return replace(
+            self,
+            **self._each(_ARRAYS, lambda array: array[key]),
+            diagnostics={name: array[key] for name, array in self.diagnostics.items()},
+            row_numbers=self.row_numbers[kept],
+            axes=self.axes[1:] if single else self.axes,
+            inputs=None if inputs is None else inputs[kept],
+        )
+
+    def _take_outputs(self, key: Array) -> "Explanation":
+        return replace(
+            self,
+            **self._each(_ARRAYS, lambda a: a[..., key][()]),
+            diagnostics=self._diagnostics(BY_OUTPUT, lambda array: array[..., key]),
+            output_names=[(self.output_names or [])[k] for k in key.ravel()],
+            axes=self.axes if key.ndim else self.axes[:-1],
+        )
+
+    def _take_features(self, keys: list[Array]) -> "Explanation":
+        """With two feature axes, those that remain must list the same features."""
+        listed = [key for key in keys if key.ndim]
+        if len(listed) == 2 and not np.array_equal(listed[0], listed[1]):
+            raise IndexError(
+                "choose the same features on both axes of an interaction matrix, or one feature on either"
+            )
+        kept = listed[0] if listed else keys[0].reshape(1)
+        first = self.axes.index("feature")
+
+        def take(array: AnyArray) -> AnyArray:
+            for offset, key in reversed(list(enumerate(keys))):
+                array = array[(slice(None),) * (first + offset) + (key,)]
+            return array
+
+        inputs = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
+        part = replace(
+            self,
+            **self._each(("values", "error_std"), take),
+            feature_names=[self.feature_names[j] for j in kept],
+            pairs=None,
+            pair_values=None,
+            diagnostics=self._diagnostics(BY_FEATURE, take),
+            axes=self.axes[:first] + ("feature",) * len(listed) + self.axes[first + len(keys) :],
+            inputs=None if inputs is None else inputs[:, kept],
+        )
+        if len(listed) == len(keys) and np.array_equal(np.sort(kept), np.arange(len(self.feature_names))):
+            return part
+        return replace(part, omitted=self._total - part._sum())
+
+    def _sum(self) -> AnyArray:
+        return self.values.sum(
+            tuple(at for at, axis in enumerate(self.axes) if axis == "feature"), np.float64
+        )
+
+    @cached_property
+    def _total(self) -> AnyArray:
+        """The prediction less the base value. It is kept, since a loop may take each feature in turn."""
+        return self._sum() if self.omitted is None else self._sum() + self.omitted
+
+    def _diagnostics(self, names: tuple[str, ...], change: Any) -> dict[str, AnyArray]:
+        return {name: change(array) if name in names else array for name, array in self.diagnostics.items()}
+
+    def _each(self, names: tuple[str, ...], change: Any) -> dict[str, Any]:
+        return {name: change(getattr(self, name)) for name in names if getattr(self, name) is not None}
+
+    def to_frame(self) -> pd.DataFrame:
+        """One line for each row (and output), in the columns of a result folder."""
+        from gpushap.results.layout import to_arrow
+
+        return to_arrow(self).to_pandas()
+
+    def to_shap(self) -> Any:
+        """The same result as a `shap.Explanation`, which shap's plots draw."""
+        import shap
+
+        data = on_host(self.data)
+        return shap.Explanation(
+            on_host(self.values),
+            base_values=on_host(self.base_values),
+            data=data.toarray().reshape(self.shape[: 1 + ("row" in self.axes)])
+            if hasattr(data, "tocsr")
+            else data,
+            feature_names=self.feature_names if "feature" in self.axes else self.feature_names[0],
+            output_names=self.output_names if "output" in self.axes else None,
+            error_std=on_host(self.error_std),
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a result folder, which `gpushap.load` reads."""
+        from gpushap.results.saving import save
+
+        save(self, folder)
+
+
+def with_all_axes(e: Explanation) -> Explanation:
+    """With the row and feature axes that indexing may have removed."""
+    if "row" not in e.axes:
+
+        def as_row(array: AnyArray) -> Array:
+            return np.asarray(on_host(array))[None]
+
+        diagnostics = e._diagnostics(tuple(e.diagnostics), as_row)
+        e = replace(e, **e._each(_ARRAYS, as_row), diagnostics=diagnostics, axes=("row", *e.axes))
+    if "feature" not in e.axes:
+        e = replace(
+            e,
+            **e._each(("values", "error_std"), lambda array: array[:, None]),
+            diagnostics=e._diagnostics(BY_FEATURE, lambda array: array[:, None]),
+            axes=("row", "feature", *e.axes[1:]),
+        )
+    return e
+
+
+def all_on_host(e: Explanation) -> Explanation:
+    diagnostics = e._diagnostics(tuple(e.diagnostics), on_host)
+    return replace(e, **e._each((*_ARRAYS, "inputs"), on_host), diagnostics=diagnostics)
+
+
+def _is_everything(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+def _aligned(mask: pd.Series, index: pd.Index) -> pd.Series:
+    """In the order of the rows. An index of 0, 1, 2 and so on may be no more than pandas' default."""
+    if mask.index.equals(index):
+        return mask
+    covers = mask.index.is_unique and index.isin(mask.index).all()
+    has_default = any(each.equals(pd.RangeIndex(len(each))) for each in (index, mask.index))
+    is_as_long = len(mask) == len(index)
+    if covers and not (has_default and is_as_long):
+        return mask.reindex(index)
+    if has_default and is_as_long and not covers:
+        return mask
+    raise InputError(
+        "the mask's index is not that of the rows that were explained, so it is unclear which rows it means: "
+        "pass mask.loc[X.index].to_numpy() to go by the index, or mask.to_numpy() to go by position"
+    )
+
+
+def _positions(key: Any, names: list[str], kind: str) -> Array:
+    """An index of any kind as positions: a 0-d array where it removes the axis."""
+    if isinstance(key, pd.Series) and key.dtype.kind == "b" and set(map(str, key.index)) == set(names):
+        key = key.rename(str).reindex(names)
+    try:
+        if isinstance(key, slice) or np.asarray(key).dtype == bool:
+            return np.arange(len(names))[key]
+        if np.ndim(key):
+            return np.array([find_name(part, names, kind, warns=False) for part in key], np.intp)
+        return np.array(find_name(key, names, kind, warns=False))
+    except InputError as error:
+        raise IndexError(str(error)) from None

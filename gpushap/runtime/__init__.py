@@ -1,0 +1,1 @@
+"""Where and how to compute: the device, threads, memory and progress."""

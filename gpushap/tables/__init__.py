@@ -1,1 +1,0 @@
-"""Users' tables, turned into matrices in a model's own terms."""

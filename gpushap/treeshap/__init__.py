@@ -1,0 +1,1 @@
+"""The tree engine: exact values of a forest, from its structure."""
