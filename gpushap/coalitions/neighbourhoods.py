@@ -38,8 +38,8 @@ class BinnedNeighbourhood:
     def around(self, subgame: Subgame, rng: np.random.Generator) -> Neighbours:
         game, engine, xp = subgame.game, subgame.game.engine, subgame.game.engine.xp
         of_column, n_players = engine.players.of_column, len(engine.players.names)
-        donors = rng.choice(len(engine.weights), (n_players, self.nsamples), p=engine.weights)
-        cells = np.take_along_axis(engine.background.T, donors[of_column], axis=1)
+        background_rows = rng.choice(len(engine.weights), (n_players, self.nsamples), p=engine.weights)
+        cells = np.take_along_axis(engine.background.T, background_rows[of_column], axis=1)
         present = self._sharing_bins(subgame, cells)
         samples = engine.place(cells.T, game.rows.dtype)
         outputs = xp.repeat(game.predict(samples[None], subgame.rows).swapaxes(1, 2), len(present), axis=0)

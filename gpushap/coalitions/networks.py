@@ -64,7 +64,7 @@ class NetworkEvaluator(Evaluator):
         background: AnyArray,
         weights: AnyArray,
     ) -> AnyArray:
-        xp, n_donors, count = module_of(rows), len(background), coalitions.shape[1]
+        xp, n_background, count = module_of(rows), len(background), coalitions.shape[1]
         kernels: Any = device if self.on_device else host
         means = xp.zeros((len(rows), count, len(self.network.biases[-1])), np.float64)
         tile_size, step = self._steps(count)
@@ -72,9 +72,11 @@ class NetworkEvaluator(Evaluator):
         def work(task: tuple[slice, slice]) -> None:
             block, tile = task
             present = coalitions[block.start % len(coalitions), tile][:, player_of_column]
-            for part in row_slices(len(donors), step):
+            for part in row_slices(len(background_rows), step):
                 with np.errstate(over="ignore", invalid="ignore"):
-                    raw = kernels.mixed_outputs(layers, own[block], present, donors[part]) + last_bias
+                    raw = (
+                        kernels.mixed_outputs(layers, own[block], present, background_rows[part]) + last_bias
+                    )
                     linked = self.head.link(raw, xp).reshape(*raw.shape[:2], -1)
                     means[block, tile] += (weights[None, part] @ linked).reshape(len(raw), *raw.shape[2:])
 
@@ -82,12 +84,12 @@ class NetworkEvaluator(Evaluator):
             centre = weights @ background
             if self._is_linear and self.head.link.function == "identity":
                 background, weights = centre[None], xp.ones(1)
-            own, donors = ((matrix - centre).astype(self._dtype) for matrix in (rows, background))
+            own, background_rows = ((matrix - centre).astype(self._dtype) for matrix in (rows, background))
             layers, last_bias = self._centred(kernels, centre)
             blocks = row_slices(len(rows), 1 if len(coalitions) > 1 else _ROWS_PER_TASK)
             tasks = [(block, tile) for block in blocks for tile in row_slices(count, tile_size)]
             list(in_threads(work, tasks, self._threads))
-        require_finite(means, n_donors)
+        require_finite(means, n_background)
         return self.head.completed(means)
 
     def _steps(self, count: int) -> tuple[int, int]:

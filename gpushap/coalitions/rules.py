@@ -23,12 +23,12 @@ _STEPS_PER_PLAYER = 3
 class Draws:
     """Background rows, to be brought under rules. Rules share them, so that their differences are sharp."""
 
-    donors: Array  # (draws, columns)
+    background_rows: Array  # (draws, columns)
     uniform: Array  # (columns, draws), which choose the values that replace those that break a rule
     forced: dict[tuple[int, Interval], Array] = field(default_factory=dict)  # columns already worked out
 
     def first(self, count: int) -> "Draws":
-        return Draws(self.donors[:count], self.uniform[:, :count])
+        return Draws(self.background_rows[:count], self.uniform[:, :count])
 
 
 class RuleSearch:
@@ -52,16 +52,16 @@ class RuleSearch:
         self._choices = {player: self._choices_for(player) for player in used}
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
-        donors = rng.choice(len(self._engine.weights), count, p=self._engine.weights)
-        cells = self._engine.background[donors].astype(self._own.dtype, copy=False)
+        background_rows = rng.choice(len(self._engine.weights), count, p=self._engine.weights)
+        cells = self._engine.background[background_rows].astype(self._own.dtype, copy=False)
         return Draws(cells, rng.random((len(self._own), count)))
 
     def agreement(self, rules: Sequence[Rule], draws: Draws) -> Array:
         """Booleans (rules, draws): whether the model gives the row's class on each draw, under each rule."""
-        together = max(self._game.evaluator.tile_size() // len(draws.donors), 1)
-        agrees = np.zeros((len(rules), len(draws.donors)), bool)
+        together = max(self._game.evaluator.tile_size() // len(draws.background_rows), 1)
+        agrees = np.zeros((len(rules), len(draws.background_rows)), bool)
         for part in row_slices(len(rules), together):
-            samples = np.repeat(draws.donors[None], len(rules[part]), axis=0)
+            samples = np.repeat(draws.background_rows[None], len(rules[part]), axis=0)
             for lines, rule in zip(samples, rules[part], strict=True):
                 for column, interval in rule.items():
                     lines[:, column] = self._forced(column, interval, draws)
@@ -174,7 +174,7 @@ class RuleSearch:
     def _forced(self, column: int, interval: Interval, draws: Draws) -> Array:
         """The draws' column, in which a value that breaks the condition gives way to one that meets it."""
         if (column, interval) not in draws.forced:
-            bins, cells = self._bins[column], draws.donors[:, column]
+            bins, cells = self._bins[column], draws.background_rows[:, column]
             inside = bins.draw(interval, draws.uniform[column]) if interval.is_range else None
             replacement = self._own[column] if inside is None else inside
             draws.forced[column, interval] = np.where(interval.holds(bins.rounded(cells)), cells, replacement)

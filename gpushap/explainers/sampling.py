@@ -47,17 +47,21 @@ class _Walks:
     def observe(self, subgame: Subgame, stages: tuple[int, ...], total: AnyArray) -> AnyArray:
         game, rng = subgame.game, random_stream(self._seed, subgame.block, len(stages))
         ranks = draw_ranks(rng, stages, self._n_players)
-        donors = rng.choice(len(game.background), len(ranks), p=game.engine.weights).repeat(self.cost)
-        along = game.engine.xp.empty((len(total), len(donors), total.shape[1]))
+        background_rows = rng.choice(len(game.background), len(ranks), p=game.engine.weights).repeat(
+            self.cost
+        )
+        along = game.engine.xp.empty((len(total), len(background_rows), total.shape[1]))
         size = game.evaluator.tile_size()
-        for tile in row_slices(len(donors), size):
+        for tile in row_slices(len(background_rows), size):
             walk, step = np.divmod(np.arange(tile.start, tile.stop), self.cost)
             members = np.zeros((len(walk), len(game.engine.players.names)), bool)
             members[:, subgame.players] = ranks[walk] < step[:, None]
             present = members[:, game.engine.players.of_column]
             for block in row_slices(len(total), max(size // len(walk), 1)):
                 rows = subgame.rows[block]
-                along[block, tile] = game.predict(_samples(subgame, rows, present, donors[tile]), rows)
+                along[block, tile] = game.predict(
+                    _samples(subgame, rows, present, background_rows[tile]), rows
+                )
         return steps_by_player(along.reshape(len(total), len(ranks), self.cost, -1), ranks)
 
     def estimate(
@@ -79,8 +83,10 @@ class _Walks:
         return means + shares * gap, small_sample_factor(count - 2) * xp.sqrt(variance)
 
 
-def _samples(subgame: Subgame, rows: Array, present: Array, donors: Array) -> AnyArray:
+def _samples(subgame: Subgame, rows: Array, present: Array, background_rows: Array) -> AnyArray:
     game = subgame.game
     if game.imputer is not None:
         return game.imputer(game.rows[rows], present)[:, :, 0]  # an image has one fill
-    return game.engine.xp.where(beside(game.rows, present), game.rows[rows][:, None], game.background[donors])
+    return game.engine.xp.where(
+        beside(game.rows, present), game.rows[rows][:, None], game.background[background_rows]
+    )

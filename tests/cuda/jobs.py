@@ -12,9 +12,9 @@ from gpushap.explainers import tree_solver
 from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
 from gpushap.models.trees import Tree
-from gpushap_kernels.cuda import contrast, programs, stretches
+from gpushap_kernels.cuda import interventional, programs, stretches
 from gpushap_kernels.plans.clusters import Subtrees
-from gpushap_kernels.plans.contrast import plan_contrasts
+from gpushap_kernels.plans.interventional import plan_interventional
 from gpushap_kernels.plans.schedule import Deferral, Schedule, Section
 from gpushap_kernels.plans.table_values import Tables
 from gpushap_kernels.plans.walk import plan_walk
@@ -105,8 +105,8 @@ def forced(route, kept=(True,), on_chip=True, tiny=False):
 
     def make_schedule(game, sums, machine, reference, rescaled):
         def sections(chosen, keep):
-            if route == "contrast":
-                plans = plan_contrasts(game, chosen, reference, keeps_outputs=not rescaled)
+            if route == "interventional":
+                plans = plan_interventional(game, chosen, reference, keeps_outputs=not rescaled)
                 return [Section(functools.partial(lambda x: x, plan), 1.0, keep) for plan in plans]
             if route == "walk":
                 return [Section(lambda: plan_walk(game, sums, chosen, machine.dtype), 1.0, keep)]
@@ -123,7 +123,7 @@ def forced(route, kept=(True,), on_chip=True, tiny=False):
     with (
         mock.patch.object(tree_solver, "make_schedule", make_schedule),
         mock.patch.object(programs, "ON_CHIP_BYTES", programs.ON_CHIP_BYTES * on_chip),
-        mock.patch.object(contrast, "GROUP_WALKS", 7 if tiny else contrast.GROUP_WALKS),
+        mock.patch.object(interventional, "GROUP_WALKS", 7 if tiny else interventional.GROUP_WALKS),
         mock.patch.dict(vars(stretches), small),
     ):
         yield
@@ -132,7 +132,7 @@ def forced(route, kept=(True,), on_chip=True, tiny=False):
 def exercise(route):
     """Launches every specialisation of a tree kernel, over several blocks of which the last is ragged."""
     _, forest, rows, background = random_job(rows=131, n_trees=4)
-    data = background if route == "contrast" else None
+    data = background if route == "interventional" else None
     for precision in ("float32", "float64"):
         for on_chip in (True, False):
             with forced(route, (True, True), on_chip, tiny=True):

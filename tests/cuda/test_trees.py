@@ -11,12 +11,12 @@ from gpushap import TreeExplainer
 from gpushap.errors import DeviceError
 from gpushap_kernels.cuda import programs, runtime
 from gpushap_kernels.cuda import trees as engine
-from gpushap_kernels.plans import contrast as contrast_plan
+from gpushap_kernels.plans import interventional as interventional_plan
 from tests import oracles
 from tests.cuda import jobs
 
 ROUTES = [(route, marginal) for route in ("tables", "entries") for marginal in (False, True)]
-ROUTES += [("walk", False), ("contrast", True)]
+ROUTES += [("walk", False), ("interventional", True)]
 routes = pytest.mark.parametrize(("route", "marginal"), ROUTES)
 precisions = pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("float64", 1e-10)])
 
@@ -64,7 +64,7 @@ def test_a_path_of_150_players_gives_the_closed_form(cuda, marginal, precision, 
 @pytest.mark.parametrize(("link", "outputs"), [("logistic", 1), ("softmax", 3)])
 def test_each_tile_is_rescaled_with_its_own_rows(cuda, link, outputs, monkeypatch):
     monkeypatch.setattr(engine, "MOST_ROWS", 32)
-    monkeypatch.setattr(contrast_plan, "BACKGROUND_ROWS", 2)
+    monkeypatch.setattr(interventional_plan, "BACKGROUND_ROWS", 2)
     trees, forest, rows, background = jobs.random_job(outputs=outputs, rows=70, link=link)
     offset = np.random.default_rng(1).normal(size=(70, outputs))
     gpu, cpu = (TreeExplainer(forest, background, "probability", device=name) for name in (cuda, "cpu"))
@@ -113,7 +113,7 @@ def test_thousands_of_features_stay_in_shared_memory_and_one_row_fills_many_bloc
 
 
 @pytest.mark.parametrize(
-    ("route", "output"), [("tables", "raw"), ("walk", "raw"), ("contrast", "probability")]
+    ("route", "output"), [("tables", "raw"), ("walk", "raw"), ("interventional", "probability")]
 )
 def test_a_small_gpu_takes_more_tiles_and_gives_the_same_bits(host_gpu, route, output):
     _, forest, rows, background = jobs.random_job(rows=3000, depth=3, link="softmax")
@@ -121,7 +121,7 @@ def test_a_small_gpu_takes_more_tiles_and_gives_the_same_bits(host_gpu, route, o
     def explain():
         host_gpu.launches.clear()
         with jobs.forced(route, on_chip=False):
-            data = background if route == "contrast" else None
+            data = background if route == "interventional" else None
             values = TreeExplainer(forest, data, output, device="cuda").shap_values(rows)
         return values, sum(launch.name == "encode" for launch in host_gpu.launches)
 

@@ -27,5 +27,5 @@ def route(request, monkeypatch):
         monkeypatch.setattr(schedule, "_MIXING_GAIN", 0)
         monkeypatch.setattr(schedule, "SECTION_BYTES", 2000)
         monkeypatch.setattr(schedule.Section, "plan", lambda section: section.build())
-        monkeypatch.setattr("gpushap_kernels.plans.contrast.BACKGROUND_ROWS", 4)
+        monkeypatch.setattr("gpushap_kernels.plans.interventional.BACKGROUND_ROWS", 4)
     return name

@@ -47,11 +47,13 @@ def tree_means(
     forest: LinkedForest, columns: Columns, points: Array, held: Array, background: Array, threads: int
 ) -> Array:
     """The mean sum of the trees, (points, coalitions, outputs). `held` is bool (coalitions, columns)."""
-    point_codes, donor_codes = (encode_blocks(columns, matrix, _LANES) for matrix in (points, background))
+    point_codes, background_codes = (
+        encode_blocks(columns, matrix, _LANES) for matrix in (points, background)
+    )
     means = np.empty((len(points), len(held), len(forest.intercept)))
     together = min(_MOST_COUNTS // (len(forest.nodes) + 1) + 1, _MOST_COALITIONS)
     for part in row_slices(len(held), together):
-        counts = _counts(forest, donor_codes, len(background), ~held[part], threads)
+        counts = _counts(forest, background_codes, len(background), ~held[part], threads)
         means[:, part] = _totals(forest, point_codes, len(points), held[part], counts, threads)
     means /= len(background)
     return means

@@ -1,8 +1,8 @@
 """The worth of many coalitions under a forest, with no mixed sample ever built.
 
-A row and a background row ("donor") part ways at few splits. So one walk of a tree serves all coalitions:
+A row and a background row part ways at few splits. So one walk of a tree serves all coalitions:
 it carries a bit mask of the coalitions that come this way, and forks only where the two rows disagree.
-Without a link, the walk also carries a bit set of up to 64 donors, which then share what they can.
+Without a link, the walk also carries a bit set of up to 64 background rows, which then share what they can.
 """
 
 from typing import NamedTuple
@@ -23,18 +23,18 @@ _WALKS_PER_TASK = 2**16
 _NONE, _ONE = np.uint64(0), np.uint64(1)
 
 
-class Donors(NamedTuple):
+class BackgroundRows(NamedTuple):
     """The background, in groups of 64."""
 
     codes: Array  # (groups, columns + 1, 64) int32
-    weights: Array  # (donors,) float64
+    weights: Array  # (background rows,) float64
     byte_weights: Array
 
 
 class Scratch(NamedTuple):
     masks: Array  # (1 + 2 * (depth + 1), words) uint64: all coalitions, then two masks for each fork
     forks: Array  # (2 * depth + 2, 3) int64: the branches that wait, as node, mask and forks above
-    fork_donors: Array  # uint64, beside `forks`
+    fork_background_rows: Array  # uint64, beside `forks`
     sums: Array  # (outputs, 64 * used words) float64
 
 
@@ -54,7 +54,9 @@ def worth(
     if not out.size:
         return out
     codes = np.ascontiguousarray(encode(columns, rows).T)
-    donors = Donors(encode_blocks(columns, background, 64), np.array(weights), byte_weights(weights))
+    background_rows = BackgroundRows(
+        encode_blocks(columns, background, 64), np.array(weights), byte_weights(weights)
+    )
     player = np.array(player_of_feature[columns.feature], np.int64)
     tiles = row_slices(count, -(-count // -(-count // _TILE)))
     most_rows = _WALKS_PER_TASK // (len(background) * len(forest.roots) + 1) + 1
@@ -66,7 +68,7 @@ def worth(
         members = _as_bits(coalitions[block, tile]) if shared is None else shared[task[1]]
         scratch = _scratch(forest, tile.stop - tile.start)
         total = np.zeros((block.stop - block.start, *scratch.sums.shape))
-        _worth(forest, codes[block], donors, player, members, scratch, total)
+        _worth(forest, codes[block], background_rows, player, members, scratch, total)
         out[block, tile] = total[:, :, : tile.stop - tile.start].transpose(0, 2, 1)
 
     list(in_threads(work, [(block, tile) for block in blocks for tile in range(len(tiles))], threads))
@@ -91,14 +93,19 @@ def _scratch(forest: LinkedForest, count: int) -> Scratch:
 
 
 @helper
-def _going_left(codes: Array, at: int, low: int, width: int, sets: Array, donors: np.uint64) -> np.uint64:
+def _going_left(
+    codes: Array, at: int, low: int, width: int, sets: Array, background_rows: np.uint64
+) -> np.uint64:
     if width != IN_SET:
         return pack(in_range(load(codes, at, 64), low, width))
     left = _NONE
-    while donors:
-        donor = np.uint64(trailing_zeros(donors))
-        left |= np.uint64(goes_left(item(codes, at + np.int64(donor)), low, width, sets)) << donor
-        donors &= donors - _ONE
+    while background_rows:
+        background_row = np.uint64(trailing_zeros(background_rows))
+        left |= (
+            np.uint64(goes_left(item(codes, at + np.int64(background_row)), low, width, sets))
+            << background_row
+        )
+        background_rows &= background_rows - _ONE
     return left
 
 
@@ -127,35 +134,35 @@ def _add_where(sums: Array, output: int, masks: Array, mask: int, amount: float)
 
 
 @helper
-def _weight_of(table: Array, group: int, donors: np.uint64) -> float:
+def _weight_of(table: Array, group: int, background_rows: np.uint64) -> float:
     weight = 0.0
     for byte in range(8):
-        named = np.int64(donors >> np.uint64(8 * byte)) & 255
+        named = np.int64(background_rows >> np.uint64(8 * byte)) & 255
         weight += item(table, (8 * group + byte) * 256 + named)
     return weight
 
 
 @helper
-def _wait(scratch: Scratch, place: int, node: int, mask: int, level: int, donors: np.uint64) -> int:
-    """Puts a branch on the stack, unless no donor takes it, and returns the stack's new height."""
+def _wait(scratch: Scratch, place: int, node: int, mask: int, level: int, background_rows: np.uint64) -> int:
+    """Puts a branch on the stack, unless no background row takes it, and returns the stack's new height."""
     at = np.uint64(place)
     scratch.forks[at, 0], scratch.forks[at, 1], scratch.forks[at, 2] = node, mask, level
-    scratch.fork_donors[at] = donors
-    return place + (donors != _NONE)
+    scratch.fork_background_rows[at] = background_rows
+    return place + (background_rows != _NONE)
 
 
 @helper
 def _walk(
     forest: LinkedForest,
     row: Array,
-    background: Donors,
+    background: BackgroundRows,
     group: int,
     chosen: np.uint64,
     player: Array,
     members: Array,
     scratch: Scratch,
 ) -> None:
-    """Adds the leaves that the chosen donors of a group lead to: weighted, if there is no link."""
+    """Adds the leaves that the chosen background rows of a group lead to: weighted, if there is no link."""
     nodes, masks, codes, sets = forest.nodes, scratch.masks, background.codes, forest.sets
     for tree in range(len(forest.roots)):
         height = _wait(scratch, 0, forest.roots[tree, 0], 0, 0, chosen)
@@ -163,23 +170,29 @@ def _walk(
             height -= 1
             top = np.uint64(height)
             node, mask, level = scratch.forks[top, 0], scratch.forks[top, 1], scratch.forks[top, 2]
-            donors = scratch.fork_donors[top]
+            background_rows = scratch.fork_background_rows[top]
             while item(nodes, 4 * node + CHILD) >= 0:
                 child, column = item(nodes, 4 * node + CHILD), item(nodes, 4 * node + COLUMN)
                 low, width = item(nodes, 4 * node + LOW), item(nodes, 4 * node + WIDTH)
                 own_left = goes_left(item(row, column), low, width, sets)
-                left = _going_left(codes, (group * codes.shape[1] + column) * 64, low, width, sets, donors)
-                parting = donors & (~left if own_left else left)
+                left = _going_left(
+                    codes, (group * codes.shape[1] + column) * 64, low, width, sets, background_rows
+                )
+                parting = background_rows & (~left if own_left else left)
                 node, other = child + 1 - own_left, child + own_left
                 if not parting:
                     continue
                 holding = 2 * level + 1
                 some_hold, some_lack = _divide(masks, mask, holding, members, item(player, column))
                 if some_lack:
-                    height = _wait(scratch, height, node, mask, level + 1, donors ^ parting)
+                    height = _wait(scratch, height, node, mask, level + 1, background_rows ^ parting)
                     height = _wait(scratch, height, node, holding, level + 1, parting if some_hold else _NONE)
-                    node, mask, level, donors = other, holding + 1, level + 1, parting
-            weight = _weight_of(background.byte_weights, group, donors) if forest.link == IDENTITY else 1.0
+                    node, mask, level, background_rows = other, holding + 1, level + 1, parting
+            weight = (
+                _weight_of(background.byte_weights, group, background_rows)
+                if forest.link == IDENTITY
+                else 1.0
+            )
             for k in range(forest.value.shape[1]):
                 amount = weight * item(forest.value, node * forest.value.shape[1] + k)
                 _add_where(scratch.sums, forest.roots[tree, 1] + k, masks, mask, amount)
@@ -209,17 +222,17 @@ def _add_linked(forest: LinkedForest, sums: Array, weight: float, total: Array) 
 def _worth(
     forest: LinkedForest,
     rows: Array,
-    background: Donors,
+    background: BackgroundRows,
     player: Array,
     members: Array,
     scratch: Scratch,
     total: Array,
 ) -> None:
-    n_donors, together = len(background.weights), 64 if forest.link == IDENTITY else 1
+    n_background, together = len(background.weights), 64 if forest.link == IDENTITY else 1
     for row in range(len(rows)):
         own = members[row % len(members)]
-        for first in range(0, n_donors, together):
-            chosen = ~_NONE >> np.uint64(64 - min(together, n_donors - first)) << np.uint64(first & 63)
+        for first in range(0, n_background, together):
+            chosen = ~_NONE >> np.uint64(64 - min(together, n_background - first)) << np.uint64(first & 63)
             _walk(forest, rows[row], background, first >> 6, chosen, player, own, scratch)
             if together == 1:
                 _add_linked(forest, scratch.sums, background.weights[first], total[row])

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import converted, filled, in_range, item, load, ones, pack, put, store
-from gpushap_kernels.cpu.leaves import OFF_PATH, Z_OF_BIT, Z_SIZE, contrast, integrate
+from gpushap_kernels.cpu.leaves import OFF_PATH, Z_OF_BIT, Z_SIZE, integrate, weigh_background
 from gpushap_kernels.cpu.tracing import LANES, trace, trace_row
 from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.clusters import LIMIT, PERIOD, PIECE
@@ -259,7 +259,7 @@ def _fill(
                 if tally is None:
                     integrate(patterns, count, every, item(distinct, node), coefficients, bits, z, parts)
                 else:
-                    contrast(
+                    weigh_background(
                         patterns,
                         count,
                         every,

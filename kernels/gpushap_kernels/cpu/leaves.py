@@ -2,8 +2,9 @@
 
 The part depends only on the row's *pattern*, which has a bit for each player on the path, set if the row
 fails that player (after Woodelf, by Nadel and Wettenstein). Without a background, it is the integral in
-`plans.walk`. With one, it is the formula in `plans.contrast`, summed over the background's distinct patterns:
-rows of the patterns a and b reach the leaf only if a & b is 0, with those in b present and those in a absent.
+`plans.walk`. With one, it is the formula in `plans.interventional`, summed over the background's distinct
+patterns: rows of the patterns a and b reach the leaf only if a & b is 0, with those in b present and those in
+a absent.
 
 Both functions take `count` of `patterns` or, with `every`, all below `count`. `bits` holds each sum's first
 player's bit in a pattern and then each sum's second's, which is 0 for a value. `z` is alike, as in `Paths`.
@@ -57,7 +58,7 @@ def integrate(
 
 
 @helper
-def contrast(
+def weigh_background(
     patterns: Array,
     count: int,
     every: bool,

@@ -36,16 +36,16 @@ def _fixed(array: Array) -> Array:
 def _mix(
     rows: Array, coalitions: Array, player_of_column: Array, background: Array, first: int, samples: Array
 ) -> None:
-    n_donors, count = len(background), coalitions.shape[1]
+    n_background, count = len(background), coalitions.shape[1]
     present, done = np.empty(rows.shape[1], np.bool_), 0
     while done < len(samples):
-        cell, donor = divmod(first + done, n_donors)
+        cell, background_row = divmod(first + done, n_background)
         row, coalition = rows[cell // count], coalitions[cell // count % len(coalitions), cell % count]
         for column in range(len(row)):
             present[column] = coalition[player_of_column[column]]
-        run = min(n_donors - donor, len(samples) - done)
+        run = min(n_background - background_row, len(samples) - done)
         for step in range(run):
-            sample, absent = samples[done + step], background[donor + step]
+            sample, absent = samples[done + step], background[background_row + step]
             for column in range(len(row)):
                 own, other = row[column], absent[column]
                 sample[column] = own if present[column] else other
@@ -56,11 +56,11 @@ def _mix(
 def _accumulate(outputs: Array, weights: Array, first: int, totals: Array) -> None:
     done = 0
     while done < len(outputs):
-        cell, donor = divmod(first + done, len(weights))
-        run = min(len(weights) - donor, len(outputs) - done)
+        cell, background_row = divmod(first + done, len(weights))
+        run = min(len(weights) - background_row, len(outputs) - done)
         for k in range(outputs.shape[1]):
             total = totals[cell, k]
             for step in range(run):
-                total += weights[donor + step] * outputs[done + step, k]
+                total += weights[background_row + step] * outputs[done + step, k]
             totals[cell, k] = total
         done += run

@@ -1,7 +1,7 @@
 """A dense network's outputs on mixed samples, with one coalition in each SIMD lane.
 
-The first layer of a mixed sample is a term from the row plus a term from the background row ("donor").
-Each is computed once for a coalition, so samples are never built, and rows share the donors' terms.
+The first layer of a mixed sample is a term from the row plus a term from the background row.
+Each is computed once for a coalition, so samples are never built, and rows share the background rows' terms.
 """
 
 from collections.abc import Sequence
@@ -40,16 +40,22 @@ def prepare(weights: Sequence[Array], biases: Sequence[Array], activation: str) 
     return Layers(*joined, np.array(sizes, np.int64), _ACTIVATIONS.index(activation), len(biases[-1]))
 
 
-def mixed_outputs(layers: Layers, rows: Array, present: Array, donors: Array) -> Array:
-    """The last layer's sums (rows, donors, coalitions, outputs). `present` is bool (coalitions, columns)."""
+def mixed_outputs(layers: Layers, rows: Array, present: Array, background_rows: Array) -> Array:
+    """The last layer's sums (rows, background rows, coalitions, outputs). `present` is (coalitions, columns)."""
     dtype, count = layers.weights.dtype, len(present)
     masks = np.pad(present, ((0, -count % _LANES), (0, 0))).reshape(-1, _LANES, present.shape[1])
     masks = np.ascontiguousarray(masks.transpose(0, 2, 1), dtype)
-    out = np.empty((len(rows), len(donors), len(masks) * _LANES, layers.n_outputs), dtype)
+    out = np.empty((len(rows), len(background_rows), len(masks) * _LANES, layers.n_outputs), dtype)
     row_terms = aligned_zeros((len(rows), layers.sizes[1] * _LANES), dtype)
     scratch = aligned_zeros((3, layers.sizes.max() * _LANES), dtype)
     _mixed_outputs(
-        layers, np.array(rows, order="C"), masks, np.array(donors, order="C"), row_terms, scratch, out
+        layers,
+        np.array(rows, order="C"),
+        masks,
+        np.array(background_rows, order="C"),
+        row_terms,
+        scratch,
+        out,
     )
     return out[:, :, :count]
 
@@ -119,18 +125,24 @@ def _later_layers(layers: Layers, signal: Array, spare: Array, out: Array) -> No
 
 @allocating_kernel
 def _mixed_outputs(
-    layers: Layers, rows: Array, masks: Array, donors: Array, row_terms: Array, scratch: Array, out: Array
+    layers: Layers,
+    rows: Array,
+    masks: Array,
+    background_rows: Array,
+    row_terms: Array,
+    scratch: Array,
+    out: Array,
 ) -> None:
-    donor_term, signal, spare = scratch[0], scratch[1], scratch[2]
+    background_term, signal, spare = scratch[0], scratch[1], scratch[2]
     no_bias = np.zeros(layers.sizes[1], scratch.dtype)
     for block in range(len(masks)):
         present, absent = masks[block], (1 - masks[block]).astype(masks.dtype)
         for row in range(len(rows)):
             _first_layer(layers, layers.biases, rows[row], present, signal, row_terms[row])
-        for donor in range(len(donors)):
-            _first_layer(layers, no_bias, donors[donor], absent, signal, donor_term)
+        for background_row in range(len(background_rows)):
+            _first_layer(layers, no_bias, background_rows[background_row], absent, signal, background_term)
             for row in range(len(rows)):
                 own = row_terms[row]
                 for at in range(0, len(own), _LANES):
-                    store(signal, at, load(own, at, _LANES) + load(donor_term, at, _LANES))
-                _later_layers(layers, signal, spare, out[row, donor, block * _LANES :])
+                    store(signal, at, load(own, at, _LANES) + load(background_term, at, _LANES))
+                _later_layers(layers, signal, spare, out[row, background_row, block * _LANES :])

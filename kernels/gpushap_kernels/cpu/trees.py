@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpushap_kernels.arrays import Array
-from gpushap_kernels.cpu import contrast, tracing, walk
+from gpushap_kernels.cpu import interventional, tracing, walk
 from gpushap_kernels.cpu.blocks import read_out
 from gpushap_kernels.cpu.lanes import REGISTER_BYTES, aligned_zeros
 from gpushap_kernels.cpu.patterns import run_patterns
@@ -15,7 +15,7 @@ from gpushap_kernels.cpu.permutes import permuted_bits
 from gpushap_kernels.cpu.routing import encode, encode_blocks, predict
 from gpushap_kernels.cpu.tables import run_tables
 from gpushap_kernels.cpu.threads import in_threads, row_slices
-from gpushap_kernels.plans.contrast import ContrastPlan
+from gpushap_kernels.plans.interventional import InterventionalPlan
 from gpushap_kernels.plans.readout import Readout
 from gpushap_kernels.plans.runs import Runs
 from gpushap_kernels.plans.schedule import Machine, Plan, Rescale, Rows, Schedule
@@ -24,7 +24,12 @@ from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import WalkPlan
 
 _Work: TypeAlias = Plan | Tables
-_LANES = {TablePlan: tracing.LANES, Tables: tracing.LANES, WalkPlan: walk.LANES, ContrastPlan: contrast.LANES}
+_LANES = {
+    TablePlan: tracing.LANES,
+    Tables: tracing.LANES,
+    WalkPlan: walk.LANES,
+    InterventionalPlan: interventional.LANES,
+}
 _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
 _PATTERN_BATCH_ROWS = 8192  # tables are large, so they take more rows
 _CACHED_ROW_BYTES = 2 << 20  # cluster tables only as many as stay in cache, since each run returns to them
@@ -76,7 +81,7 @@ def _sizes(schedule: Schedule, plan: _Work, cost: float, n_rows: int, threads: i
     if isinstance(plan, Tables):
         lanes, row_bytes = 1, row_bytes + plan.layout.targets.size * schedule.dtype.itemsize
         threads = 1 if n_rows * row_bytes <= _BATCH_BYTES else threads  # they share the trees of one batch
-    if isinstance(plan, ContrastPlan):
+    if isinstance(plan, InterventionalPlan):
         lanes = 1
         row_bytes += (
             0
@@ -125,5 +130,7 @@ def _add_up(
             own, others = slice(first, first + len(matrix)), slice(plan.first, plan.first + len(plan.weights))
             mixing = rescale(own, predict(game.trees, game.routing, codes), others, np)
         mixing = np.ascontiguousarray(mixing * plan.weights[:, None, None])
-        contrast.run_contrast(plan, schedule.sums, sets, np.ascontiguousarray(codes.T), mixing, sums)
+        interventional.run_interventional(
+            plan, schedule.sums, sets, np.ascontiguousarray(codes.T), mixing, sums
+        )
     return sums

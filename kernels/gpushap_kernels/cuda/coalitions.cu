@@ -1,25 +1,25 @@
-// The worth of coalitions under a forest, against one group of up to 64 background rows ("donors").
+// The worth of coalitions under a forest, against one group of up to 64 background rows.
 //
-// One thread takes one row with one coalition. It descends a tree with a bit set of donors: the row decides
-// a split on a present feature, and at any other the set keeps those who go the way of its first member.
-// It descends again for the donors that it left behind, so donors who reach one leaf share one descent.
+// One thread takes one row with one coalition. It descends a tree with a bit set of background rows. The row
+// decides a split on a present feature, and at any other the set keeps those that go the way of its first
+// member. It descends again for those that it left behind, so all that reach one leaf share one descent.
 
 #include "routing.cuh"
 
-using Donors = unsigned long long;
+using BackgroundRows = unsigned long long;
 
 constexpr int IDENTITY = 0, LOGISTIC = 1, SOFTMAX = 2;  // as in plans/coalitions.py
 
-// For each node (column, low, width, left child), the donors that go left.
+// For each node (column, low, width, left child), the background rows that go left.
 extern "C" __global__ void route(const int4* __restrict__ nodes, long long n_nodes, const unsigned* __restrict__ sets,
-                                 const int* __restrict__ codes, long long n_donors, long long first, long long count,
-                                 Donors* __restrict__ going_left) {
+                                 const int* __restrict__ codes, long long n_background, long long first,
+                                 long long count, BackgroundRows* __restrict__ going_left) {
   const long long at = 1ll * blockIdx.x * blockDim.x + threadIdx.x;
   if (at >= n_nodes) return;
   const int4 node = nodes[at];
-  Donors left = 0;
-  for (int donor = 0; node.w >= 0 && donor < count; ++donor)
-    left |= Donors(goes_left(codes[node.x * n_donors + first + donor], node.y, node.z, sets)) << donor;
+  BackgroundRows left = 0;
+  for (int b = 0; node.w >= 0 && b < count; ++b)
+    left |= BackgroundRows(goes_left(codes[node.x * n_background + first + b], node.y, node.z, sets)) << b;
   going_left[at] = left;
 }
 
@@ -40,10 +40,10 @@ __device__ void add_linked(const double* sums, long long n_outputs, long long st
   }
 }
 
-// `byte_weights` is (8, 256): the weight of the donors that each byte of a set names.
-__device__ __forceinline__ double weight_of(Donors donors, const double* __restrict__ byte_weights) {
+// `byte_weights` is (8, 256): the weight of the background rows that each byte of a set names.
+__device__ __forceinline__ double weight_of(BackgroundRows background_rows, const double* __restrict__ byte_weights) {
   double weight = 0;
-  for (int byte = 0; byte < 8; ++byte) weight += byte_weights[256 * byte + (donors >> 8 * byte & 255)];
+  for (int byte = 0; byte < 8; ++byte) weight += byte_weights[256 * byte + (background_rows >> 8 * byte & 255)];
   return weight;
 }
 
@@ -54,8 +54,8 @@ extern "C" __global__ void worth(const int4* __restrict__ nodes, const unsigned*
                                  long long link, double scale, const int* __restrict__ codes, long long n_rows,
                                  const int* __restrict__ player, const bool* __restrict__ members,
                                  long long n_designs, long long n_players, long long n_coalitions,
-                                 const Donors* __restrict__ going_left, const double* __restrict__ byte_weights,
-                                 long long n_donors, long long first_cell, long long last_cell,
+                                 const BackgroundRows* __restrict__ going_left, const double* __restrict__ byte_weights,
+                                 long long n_background, long long first_cell, long long last_cell,
                                  double* __restrict__ sums, double* __restrict__ totals) {
   const long long cell = first_cell + 1ll * blockIdx.x * blockDim.x + threadIdx.x, n_cells = n_rows * n_coalitions;
   if (cell >= last_cell) return;
@@ -63,27 +63,27 @@ extern "C" __global__ void worth(const int4* __restrict__ nodes, const unsigned*
   members += (n_designs == 1 ? 0 : row * n_players * n_coalitions) + cell % n_coalitions;
   sums += cell;
 
-  // A link needs each donor's own sum. Without one, the leaves are weighted and all donors go together.
+  // A link needs each background row's own sum. Without one, the leaves are weighted and all go together.
   const bool together = link == IDENTITY;
-  for (int pass = 0; pass < (together ? 1 : n_donors); ++pass) {
-    const Donors chosen = together ? ~0ull >> (64 - n_donors) : 1ull << pass;
+  for (int pass = 0; pass < (together ? 1 : n_background); ++pass) {
+    const BackgroundRows chosen = together ? ~0ull >> (64 - n_background) : 1ull << pass;
     const double weight = weight_of(chosen, byte_weights);
     for (long long k = 0; k < n_outputs; ++k) sums[k * n_cells] = (together ? weight : 1) * intercept[k];
     for (long long tree = 0; tree < n_trees; ++tree) {
       const int2 root = roots[tree];
-      for (Donors waiting = chosen; waiting;) {
-        Donors donors = waiting;
-        const Donors leader = waiting & (0 - waiting);
+      for (BackgroundRows waiting = chosen; waiting;) {
+        BackgroundRows background_rows = waiting;
+        const BackgroundRows leader = waiting & (0 - waiting);
         int at = root.x;
         for (int4 node = nodes[at]; node.w >= 0; node = nodes[at]) {
-          const Donors own = goes_left(codes[node.x * n_rows + row], node.y, node.z, sets) ? ~0ull : 0;
-          const Donors left = members[player[node.x] * n_coalitions] ? own : going_left[at];
-          donors &= left & leader ? left : ~left;
+          const BackgroundRows own = goes_left(codes[node.x * n_rows + row], node.y, node.z, sets) ? ~0ull : 0;
+          const BackgroundRows left = members[player[node.x] * n_coalitions] ? own : going_left[at];
+          background_rows &= left & leader ? left : ~left;
           at = node.w + !(left & leader);
         }
-        const double share = together ? weight_of(donors, byte_weights) : 1;
+        const double share = together ? weight_of(background_rows, byte_weights) : 1;
         for (long long k = 0; k < width; ++k) sums[(root.y + k) * n_cells] += share * value[at * width + k];
-        waiting ^= donors;
+        waiting ^= background_rows;
       }
     }
     add_linked(sums, n_outputs, n_cells, link, scale, together ? 1 : weight, totals + cell);

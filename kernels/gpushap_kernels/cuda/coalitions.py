@@ -31,7 +31,7 @@ def worth(
     cells = len(rows) * count
     sums, totals = xp.empty((n_outputs, cells), np.float64), xp.zeros((n_outputs, cells), np.float64)
     members = runtime.to_device(coalitions.transpose(0, 2, 1))
-    donor_codes, going_left = router.encode(background), xp.empty(len(forest.nodes), np.uint64)
+    background_codes, going_left = router.encode(background), xp.empty(len(forest.nodes), np.uint64)
     tables = runtime.to_device(byte_weights(runtime.to_host(weights)))
     trees = forest.nodes, forest.sets, forest.value, forest.value.shape[1], forest.roots, len(forest.roots)
     output = forest.intercept, n_outputs, forest.link, np.float64(forest.scale)
@@ -43,9 +43,17 @@ def worth(
         *members.shape,
     )
     route, evaluate = runtime.Kernel("coalitions.cu", "route"), runtime.Kernel("coalitions.cu", "worth")
-    for group, donors in enumerate(row_slices(len(background), 64)):
-        size = donors.stop - donors.start
-        source = forest.nodes, len(going_left), forest.sets, donor_codes, len(background), donors.start, size
+    for group, background_rows in enumerate(row_slices(len(background), 64)):
+        size = background_rows.stop - background_rows.start
+        source = (
+            forest.nodes,
+            len(going_left),
+            forest.sets,
+            background_codes,
+            len(background),
+            background_rows.start,
+            size,
+        )
         route(runtime.blocks(len(going_left), _THREADS), _THREADS, *source, going_left)
         for part in row_slices(cells, _WALKS_PER_LAUNCH // (len(forest.roots) + 1) + 1):
             work = going_left, tables[group], size, part.start, part.stop, sums, totals

@@ -18,16 +18,16 @@ def prepare(weights: Sequence[Array], biases: Sequence[Array], activation: str) 
     return Layers([runtime.to_device(part) for part in weights], columns, activation)
 
 
-def mixed_outputs(layers: Layers, rows: AnyArray, present: Array, donors: AnyArray) -> AnyArray:
+def mixed_outputs(layers: Layers, rows: AnyArray, present: Array, background_rows: AnyArray) -> AnyArray:
     """Rows take turns, since the shape of a matrix product decides its last bits."""
     xp, first = runtime.xp(), layers.weights[0]
     mask = runtime.to_device(present.T, first.dtype)
-    scaled = (first[:, None] * donors).reshape(-1, len(mask))
-    donor_terms = (scaled @ (1 - mask)).reshape(len(first), len(donors), -1)
-    out = xp.empty((len(rows), len(donors), len(present), len(layers.biases[-1])), first.dtype)
+    scaled = (first[:, None] * background_rows).reshape(-1, len(mask))
+    background_terms = (scaled @ (1 - mask)).reshape(len(first), len(background_rows), -1)
+    out = xp.empty((len(rows), len(background_rows), len(present), len(layers.biases[-1])), first.dtype)
     for row in range(len(rows)):
         row_term = (first * rows[row]) @ mask + layers.biases[0]
-        signal = (donor_terms + row_term[:, None]).reshape(len(first), -1)
+        signal = (background_terms + row_term[:, None]).reshape(len(first), -1)
         for weights, bias in zip(layers.weights[1:], layers.biases[1:], strict=True):
             signal = weights @ activated(layers.activation, signal, xp)
             signal += bias

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpushap_kernels.cpu.routing import encode
 from gpushap_kernels.cuda import runtime
-from gpushap_kernels.cuda.contrast import pack_contrast, upload_forest
+from gpushap_kernels.cuda.interventional import pack_interventional, upload_forest
 from gpushap_kernels.cuda.programs import Program, upload
 from gpushap_kernels.cuda.readout import list_lines
 from gpushap_kernels.cuda.routing import Router
@@ -95,7 +95,7 @@ class Residence:
         shared = id(plan.parts)  # which the schedule's sections keep alive
         if shared not in self._forests:
             self._forests[shared] = upload_forest(plan, self._game, self._dtype)
-        return pack_contrast(plan, self._forests[shared], self._sums, self._dtype)
+        return pack_interventional(plan, self._forests[shared], self._sums, self._dtype)
 
     def _on_device(self, plan: Plan, section: Section, program: Program) -> Loaded:
         listing = list_lines(program.sum_of_line, self._sums.size)

@@ -11,14 +11,14 @@ import numpy as np
 from gpushap_kernels.arrays import AnyArray
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime, transfer
-from gpushap_kernels.cuda.contrast import mixing_arguments
 from gpushap_kernels.cuda.cross_check import cross_check
+from gpushap_kernels.cuda.interventional import mixing_arguments
 from gpushap_kernels.cuda.programs import NO_ROOM, THREADS, Tile, upload
 from gpushap_kernels.cuda.readout import add_lines, read_out
 from gpushap_kernels.cuda.routing import Router
 from gpushap_kernels.cuda.sections import Loaded, residence_of
 from gpushap_kernels.cuda.tables import ROWS
-from gpushap_kernels.plans.contrast import ContrastPlan
+from gpushap_kernels.plans.interventional import InterventionalPlan
 from gpushap_kernels.plans.readout import Readout
 from gpushap_kernels.plans.schedule import Machine, Rescale, Rows, Schedule
 from gpushap_kernels.plans.tables import TablePlan
@@ -116,7 +116,7 @@ class _Round:
         return min(max(int(min(limits)) // _BLOCK_ROWS, 1) * _BLOCK_ROWS, MOST_ROWS)
 
     def _section_bytes(self, section: Loaded) -> int:
-        if self.rescale is None or not isinstance(section.plan, ContrastPlan):
+        if self.rescale is None or not isinstance(section.plan, InterventionalPlan):
             return section.program.row_bytes
         cells = len(section.plan.weights) * self.schedule.game.trees.n_outputs
         return section.program.row_bytes + 8 * cells * (_MIXING_COPIES + 3 * self.schedule.sums.n_outputs)
@@ -136,7 +136,7 @@ class _Round:
         plan, xp = section.plan, runtime.xp()
         if isinstance(plan, TablePlan):
             return (np.int32(span.start),)
-        if not isinstance(plan, ContrastPlan):
+        if not isinstance(plan, InterventionalPlan):
             return ()
         if self.rescale is None:
             mixing = xp.ones((1, 1, self.schedule.game.trees.n_outputs, 1))

@@ -13,8 +13,12 @@ import numpy as np
 
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.plans.clusters import LEAF_ENTRY, PIECE, Clusters, Subtrees
-from gpushap_kernels.plans.contrast import ContrastPlan, contrast_visits, plan_contrasts
 from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums, per_part
+from gpushap_kernels.plans.interventional import (
+    InterventionalPlan,
+    interventional_visits,
+    plan_interventional,
+)
 from gpushap_kernels.plans.table_values import MOST_BITS, MOST_BITS_WITH_BACKGROUND, Reference, Tables
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import FIELDS, WalkPlan, plan_walk, walk_sizes
@@ -30,9 +34,9 @@ SMALL_BYTES = 128 << 20
 TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
 _MIXING_GAIN = 1.1
 
-Plan: TypeAlias = TablePlan | WalkPlan | ContrastPlan
+Plan: TypeAlias = TablePlan | WalkPlan | InterventionalPlan
 # (the rows, the sums of their trees (rows, outputs), the background rows, the array module) -> `mixing`,
-# as `plans.contrast` has it, in float64 and without the background's weights
+# as `plans.interventional` has it, in float64 and without the background's weights
 Rescale: TypeAlias = Callable[[slice, AnyArray, slice, Any], AnyArray]
 
 
@@ -101,7 +105,7 @@ class Schedule:
 def make_schedule(
     game: Game, sums: Sums, machine: Machine, reference: Reference | None = None, rescaled: bool = False
 ) -> Schedule:
-    """`rescaled`: the back end will be given a `Rescale`, which only the contrast walk can apply."""
+    """`rescaled`: the back end will be given a `Rescale`, which only the interventional walk can apply."""
     if not len(game.parts):
         return Schedule(game, sums, machine.dtype, [])
     dtype, threads, has_background = machine.dtype, machine.threads, reference is not None
@@ -114,7 +118,7 @@ def make_schedule(
         walk_bytes = (steps * FIELDS * 4 + coefficients * dtype.itemsize) * (1 if shared else game.columns)
     else:
         players = per_part(game, game.paths.distinct, np.maximum) * bool(len(sums.partner))
-        other_cost = game.columns * contrast_visits(game) * len(reference.weights) * (25 + 5 * players)
+        other_cost = game.columns * interventional_visits(game) * len(reference.weights) * (25 + 5 * players)
 
     if not rescaled:
         subtrees = Subtrees(game, sums, MOST_BITS_WITH_BACKGROUND if has_background else MOST_BITS)
@@ -141,9 +145,9 @@ def make_schedule(
             walk = functools.partial(plan_walk, game, sums, group, dtype, shared)
             sections.append(Section(walk, other_cost[group].sum(), held <= KEPT_BYTES))
     elif len(others):
-        for plan in plan_contrasts(game, others, reference, keeps_outputs=not rescaled):
+        for plan in plan_interventional(game, others, reference, keeps_outputs=not rescaled):
             cost = other_cost[others].sum() * len(plan.weights) / len(reference.weights)
-            sections.append(Section(functools.partial(ContrastPlan._make, plan), cost, True))
+            sections.append(Section(functools.partial(InterventionalPlan._make, plan), cost, True))
     return Schedule(game, sums, dtype, sections)
 
 

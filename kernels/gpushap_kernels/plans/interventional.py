@@ -1,4 +1,4 @@
-"""The contrast walk: a row and one background row go down a tree together. It needs no tables.
+"""The interventional walk: a row and one background row go down a tree together. It needs no tables.
 
 Where the two part ways on a player who is not yet settled, the walk forks: first the player is present and
 the row leads, then the player is absent and the background row leads. A leaf of value v that is reached
@@ -29,7 +29,7 @@ FIELDS = 8
 BACKGROUND_ROWS = 1024  # in one plan: this bounds `mixing`, and the time until Ctrl-C is seen
 
 
-class ContrastPlan(NamedTuple):
+class InterventionalPlan(NamedTuple):
     nodes: Array  # (nodes, FIELDS) int32, for the whole forest
     leaves: Array  # (nodes, value columns) float64
     parts: Array  # as `by_column` gives them
@@ -40,9 +40,9 @@ class ContrastPlan(NamedTuple):
     keeps_outputs: bool
 
 
-def plan_contrasts(
+def plan_interventional(
     game: Game, chosen: Array, reference: Reference, keeps_outputs: bool
-) -> list[ContrastPlan]:
+) -> list[InterventionalPlan]:
     """The plans, one for each stretch of the background, for the parts whose numbers are `chosen`."""
     paths = game.paths
     nodes = np.zeros((len(paths.left), FIELDS), np.int32)
@@ -50,7 +50,7 @@ def plan_contrasts(
     integrals = beta_integrals(per_part(game, paths.distinct, np.maximum)[chosen].max())
     shared = nodes, game.leaves, by_column(game, chosen), integrals
     return [
-        ContrastPlan(
+        InterventionalPlan(
             *shared,
             np.ascontiguousarray(reference.codes[:, first : first + BACKGROUND_ROWS].T),
             reference.weights[first : first + BACKGROUND_ROWS],
@@ -61,7 +61,7 @@ def plan_contrasts(
     ]
 
 
-def contrast_visits(game: Game) -> Array:
+def interventional_visits(game: Game) -> Array:
     """For each part, about how many nodes one row and one background row visit, if both are typical."""
     paths = game.paths
     chance = np.ones(len(paths.left))

@@ -1,4 +1,4 @@
-"""Runs a `ContrastPlan`, one row at a time and in float64."""
+"""Runs an `InterventionalPlan`, one row at a time and in float64."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import item
 from gpushap_kernels.cpu.routing import goes_left
 from gpushap_kernels.jit import allocating_kernel, helper
-from gpushap_kernels.plans.contrast import FIELDS, LEFT, PLAYER, ContrastPlan
 from gpushap_kernels.plans.game import OUTPUT, ROOT, VALUE_COLUMN, Sums, pair_slot
+from gpushap_kernels.plans.interventional import FIELDS, LEFT, PLAYER, InterventionalPlan
 from gpushap_kernels.plans.routing import COLUMN, LOW, WIDTH
 
 LANES = 16  # only for the layout of codes and sums
@@ -23,8 +23,8 @@ class _Forks(NamedTuple):
     credit: Array
 
 
-def run_contrast(
-    plan: ContrastPlan, kept: Sums, sets: Array, codes: Array, mixing: Array, sums: Array
+def run_interventional(
+    plan: InterventionalPlan, kept: Sums, sets: Array, codes: Array, mixing: Array, sums: Array
 ) -> None:
     """`codes` has the shape (rows, columns) here."""
     depth = len(plan.integrals)
@@ -54,7 +54,7 @@ def _add_pairs(
 
 @helper
 def _walk(
-    plan: ContrastPlan,
+    plan: InterventionalPlan,
     part: int,
     kept: Sums,
     sets: Array,
@@ -116,7 +116,7 @@ def _walk(
 
 @allocating_kernel
 def _run(
-    plan: ContrastPlan, kept: Sums, sets: Array, codes: Array, mixing: Array, forks: _Forks, sums: Array
+    plan: InterventionalPlan, kept: Sums, sets: Array, codes: Array, mixing: Array, forks: _Forks, sums: Array
 ) -> None:
     lines = np.zeros((len(codes), sums.shape[1]))
     for part in range(len(plan.parts)):

@@ -1,4 +1,4 @@
-"""Packs a `ContrastPlan` for contrast.cu."""
+"""Packs an `InterventionalPlan` for interventional.cu."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import numpy as np
 from gpushap_kernels.arrays import AnyArray
 from gpushap_kernels.cuda import runtime
 from gpushap_kernels.cuda.programs import Program, upload
-from gpushap_kernels.plans.contrast import LEFT, ContrastPlan
 from gpushap_kernels.plans.game import Game, Sums
+from gpushap_kernels.plans.interventional import LEFT, InterventionalPlan
 
 GROUP_WALKS = 32  # at least
 MOST_GROUPS = 512
@@ -16,7 +16,7 @@ MOST_LINES = 1 << 15  # unless one group has more
 _BIT = LEFT + 1  # a field that the plan leaves free
 
 
-def upload_forest(plan: ContrastPlan, game: Game, dtype: np.dtype[Any]) -> tuple[Any, ...]:
+def upload_forest(plan: InterventionalPlan, game: Game, dtype: np.dtype[Any]) -> tuple[Any, ...]:
     """The kernel's first arguments, which the plans for all stretches of a background share."""
     nodes = plan.nodes.copy()
     nodes[:, _BIT] = game.paths.bit[nodes[:, LEFT]]
@@ -25,7 +25,9 @@ def upload_forest(plan: ContrastPlan, game: Game, dtype: np.dtype[Any]) -> tuple
     return upload((nodes, *leaves, plan.parts.astype(np.int32), *integrals))
 
 
-def pack_contrast(plan: ContrastPlan, forest: tuple[Any, ...], sums: Sums, dtype: np.dtype[Any]) -> Program:
+def pack_interventional(
+    plan: InterventionalPlan, forest: tuple[Any, ...], sums: Sums, dtype: np.dtype[Any]
+) -> Program:
     n_walks = len(plan.parts) * len(plan.weights)
     most_groups = min(max(MOST_LINES // sums.size, 1), MOST_GROUPS)
     group_walks = max(runtime.blocks(n_walks, most_groups), GROUP_WALKS)
@@ -33,7 +35,7 @@ def pack_contrast(plan: ContrastPlan, forest: tuple[Any, ...], sums: Sums, dtype
     walks = plan.codes, *map(np.int32, plan.codes.shape), n_walks, group_walks
     slots = sums.pair_start, sums.partner, *map(np.int32, (sums.n_players, sums.n_outputs, sums.size))
     return Program(
-        "contrast",
+        "interventional",
         dtype,
         (*forest, *walks, *slots, np.bool_(plan.keeps_outputs)),
         n_groups=n_groups,
