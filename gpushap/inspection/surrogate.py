@@ -120,7 +120,7 @@ def _as_forest(game: Game, features: list[Feature], nodes: list[Node]) -> Forest
     table = game.table
     schema = Schema(
         len(features),
-        table.names if table.schema.names else None,
+        table.names if table.schema.names or isinstance(table.inputs, pd.DataFrame) else None,
         table.schema.dtype,
         {one.column: Categories(tuple(one.levels.labels), "missing", True) for one in features if one.levels},
         table.schema.absent_is_missing,

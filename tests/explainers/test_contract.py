@@ -138,13 +138,15 @@ def test_a_good_option_gives_the_same_labelled_values(way, option):
     np.testing.assert_allclose(e[:, labels].values, truth(model, players), atol=1e-5)
 
 
-@pytest.mark.parametrize("options", [*BAD, {"check_additivity": "yes"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [*BAD, {"check_additivity": "yes"}], ids=lambda options: next(iter(options))
+)
 def test_a_bad_option_is_refused_by_name(way, options):
     with pytest.raises(InputError, match=next(iter(options)).removesuffix("s")):
         way[1](**options)
 
 
-@pytest.mark.parametrize("options", BAD, ids=str)
+@pytest.mark.parametrize("options", BAD, ids=lambda options: next(iter(options)))
 @pytest.mark.parametrize("entry", OTHERS)
 def test_the_other_methods_refuse_it_too(entry, options):
     with pytest.raises(InputError, match=next(iter(options)).removesuffix("s")):

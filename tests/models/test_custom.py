@@ -2,9 +2,7 @@
 
 import dataclasses
 import importlib
-import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,13 +24,6 @@ def test_an_additive_forest_has_the_closed_form():
     explanation = gpushap.explain(forest, pd.DataFrame({"shop": ["b", "new"], "x": [0.1, 1]}), device="cpu")
     assert_close(explanation.values, [[-1, -7.5], [1, 2.5]])
     assert_close(explanation.base_values, [24.5, 24.5])
-
-
-def test_the_example_in_the_manual_runs():
-    manual = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
-    assert_close(names["values"], [[-7.5, 0], [2.5, 0]])
 
 
 def test_values_are_rounded_to_the_dtype_first():

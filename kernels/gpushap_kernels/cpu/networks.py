@@ -41,7 +41,7 @@ def prepare(weights: Sequence[Array], biases: Sequence[Array], activation: str) 
 
 
 def mixed_outputs(layers: Layers, rows: Array, present: Array, background_rows: Array) -> Array:
-    """The last layer's sums (rows, background rows, coalitions, outputs). `present` is (coalitions, columns)."""
+    """The last layer's sums (rows, background, coalitions, outputs). `present` is (coalitions, columns)."""
     dtype, count = layers.weights.dtype, len(present)
     masks = np.pad(present, ((0, -count % _LANES), (0, 0))).reshape(-1, _LANES, present.shape[1])
     masks = np.ascontiguousarray(masks.transpose(0, 2, 1), dtype)

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from facet.data import Sample
 from facet.explanation import ExactExplainerFactory, KernelExplainerFactory
@@ -62,3 +65,13 @@ def test_facets_own_model_agnostic_factories_are_served(factory):
     options = {"explainer_factory": factory(), "shap_interaction": factory is ExactExplainerFactory}
     # Every pair interacts in this model. For one that does not, FACET takes the cosine of shap's rounding.
     assert_unchanged(lambda: inspected(fitted("neighbours"), "regression", 8, **options), 1e-6)
+
+
+def test_the_example_in_the_manual_runs():
+    manual = (Path(__file__).parents[3] / "docs/plug-in.md").read_text(encoding="utf-8")
+    model = RegressorPipelineDF(regressor=RandomForestRegressorDF(n_estimators=4)).fit(
+        X, TARGETS["regression"]
+    )
+    names = {"pipeline": model, "sample": Sample(X.assign(y=TARGETS["regression"]), target_name="y")}
+    exec(re.search(r"```python\n(from facet.*?)```", manual, re.DOTALL)[1], names)
+    assert names["inspector"].shap_values().shape == X.shape
