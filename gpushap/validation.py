@@ -39,12 +39,16 @@ def whole_number(option: str, value: Any, least: int = 1) -> int:
 
 
 def real_number(option: str, value: Any, low: float = 0, high: float = math.inf, ends: str = "()") -> float:
-    """`ends` says, as in an interval, whether each end is allowed."""
+    """`ends` says, as in an interval, which ends are allowed: "()", "[)" or "[]"."""
     allowed = [end for end, bracket in zip((low, high), ends, strict=True) if bracket in "[]"]
     if not isinstance(value, numbers.Real) or not (low < float(value) < high or value in allowed):
-        wanted = f"{'from' if ends[0] == '[' else 'above'} {low:g}"
-        wanted += "" if high == math.inf else f" and {'at most' if ends[1] == ']' else 'below'} {high:g}"
-        raise InputError(f"{option} must be a number {wanted}, not {value!r}")
+        span = (
+            f"between {low:g} and {high:g}"
+            if ends == "()"
+            else f"from {low:g} to {'below ' * (ends[1] == ')')}{high:g}"
+        )
+        wanted = "a positive number" if (low, high, ends) == (0, math.inf, "()") else f"a number {span}"
+        raise InputError(f"{option} must be {wanted}, not {value!r}")
     return float(value)
 
 

@@ -46,7 +46,7 @@ def _groups(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ..
 )
 @click.option(
     "--model-output",
-    type=click.Choice(["raw", "probability", "response", "log_loss"]),
+    type=click.Choice(["auto", "raw", "probability", "response", "log_loss"]),
     help="What a tree model's values add up to.",
 )
 @click.option("--target", metavar="COLUMN", help="The true labels, for log_loss.")

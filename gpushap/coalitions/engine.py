@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
 from gpushap.coalitions.adapters import make_evaluator
 from gpushap.coalitions.evaluator import Evaluator, SampleError, mixing_for
@@ -217,7 +216,10 @@ class Game:
     @cached_property
     def result_order(self) -> Array:
         """The engine's number for each player of the result, which follows the columns of `X`."""
-        return pd.unique(self.engine.players.of_column[self.engine.columns.column_of[self.columns.order]])
+        own, engine = self.columns.players, self.engine
+        listed = np.empty(len(own.names), np.intp)
+        listed[own.of_column] = engine.players.of_column[engine.columns.column_of[self.columns.order]]
+        return listed
 
     def explanation(
         self,

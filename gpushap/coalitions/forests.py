@@ -37,7 +37,7 @@ class ForestEvaluator(Evaluator):
         return np.isin(np.arange(self.schema.n_features), self.forest.routing.columns.feature)
 
     def call(self, samples: AnyArray) -> AnyArray:
-        samples = self._rounded(samples)
+        samples = self.schema.rounded(samples)
         if self.on_device:
             plan, router = self._uploaded
             raw = router.predict(router.encode(samples)) + plan.intercept
@@ -56,8 +56,8 @@ class ForestEvaluator(Evaluator):
         weights: AnyArray,
     ) -> AnyArray:
         rows, background, columns = (
-            self._rounded(rows),
-            self._rounded(background),
+            self.schema.rounded(rows),
+            self.schema.rounded(background),
             self.forest.routing.columns,
         )
         if self.on_device:
@@ -70,8 +70,3 @@ class ForestEvaluator(Evaluator):
             )
         require_finite(means, len(background))
         return self.head.completed(means)
-
-    def _rounded(self, matrix: AnyArray) -> AnyArray:
-        """As the model's library would see it."""
-        with np.errstate(over="ignore"):
-            return matrix.astype(np.float32, copy=False) if self.schema.dtype == "float32" else matrix

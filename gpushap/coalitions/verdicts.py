@@ -10,7 +10,7 @@ from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.coalitions.networks import NetworkEvaluator
 from gpushap.errors import InputError
 from gpushap.models.mlp import is_mlp
-from gpushap.models.pipeline import is_pipeline, split_pipeline
+from gpushap.models.unwrapping import final_model
 from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray, Array
 
@@ -73,7 +73,7 @@ def _predicts_one_class(owner: Any, method: str | None, engine: Engine) -> bool:
         return classes is not None or function in ("logistic", "softmax")
     if classes is None:
         return not hasattr(owner, "fit")
-    last = split_pipeline(owner)[1] if is_pipeline(owner) else owner
+    last = final_model(owner)
     is_multilabel = getattr(last, "multilabel_", False) or (
         is_mlp(last) and last.out_activation_ == "logistic" and last.n_outputs_ > 1
     )

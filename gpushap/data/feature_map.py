@@ -142,7 +142,7 @@ class Columns:
     def players(self) -> Players:
         groups, count = self.features.groups, len(self.names)
         if isinstance(groups, Players):
-            return groups.arranged(self.order)
+            return groups if (np.diff(self.order) > 0).all() else groups.arranged(self.order)
         if not groups:
             return Players(self.names, np.arange(count, dtype=np.int32))
         leader, names = np.arange(count), list(self.names)

@@ -6,7 +6,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from gpushap.errors import InputError
+from gpushap_kernels.arrays import AnyArray
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Schema:
     # The labels of the training frame's categorical columns, in order, where the library does not record
     # which columns those were (LightGBM). `categories` then holds the placement, if the model implies one.
     categories_in_order: tuple[Categories, ...] = ()
+
+    def rounded(self, matrix: AnyArray) -> AnyArray:
+        """As the model's library would see it."""
+        with np.errstate(over="ignore"):
+            return matrix.astype(np.float32, copy=False) if self.dtype == "float32" else matrix
 
     def for_frame(self, dtypes: Sequence[Any], names: Sequence[str]) -> "Schema":
         """The schema for a frame with these pandas dtypes and column names, both in the model's order."""

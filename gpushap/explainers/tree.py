@@ -17,7 +17,7 @@ from gpushap.models.unwrapping import Unwrapped, unwrap
 from gpushap.results.building import expected_value, make_explanation, require_additive, squeeze_output
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.settings import resolve_settings
-from gpushap.treeshap.baseline import background_baseline, blamed_on_background, cover_baseline
+from gpushap.treeshap.baseline import background_baseline, blamed_on_background
 from gpushap.treeshap.routes import CatBoostRoute, ForestRoute, Solved, beyond_catboost
 from gpushap.treeshap.scales import choose_scale
 from gpushap.validation import Groups, Interactions, read_groups, require_choice, whole_number
@@ -71,12 +71,10 @@ class TreeExplainer:
 
     def _take_forest(self, model: Unwrapped, data: Any, model_output: str) -> Table | None:
         """Gives the background's table."""
-        scale, table = choose_scale(model.forest, model_output), None
+        scale, table, baseline = choose_scale(model.forest, model_output), None, None
         if data is None and scale is not None:
             raise InputError(f'model_output="{model_output}" needs a background: pass one as `data`')
-        if data is None:
-            baseline = cover_baseline(model.forest)
-        else:
+        if data is not None:
             background, threads = as_background(data), self.settings.threads
             with blamed_on_background():
                 rows = model.prepared(table := as_table(background.data, model.schema))
@@ -88,7 +86,9 @@ class TreeExplainer:
         if "_route" not in state:  # pickled by release 4a39647
             forest, baseline, settings = state["forest"], state["_baseline"], state["settings"]
             features = FeatureMap(baseline.schema, None, state["_names"], labelled(state["_groups"]), "rows")
-            route = ForestRoute(unwrap(forest), state["_scale"], baseline, settings)
+            route = ForestRoute(
+                unwrap(forest), state["_scale"], baseline if baseline.reference else None, settings
+            )
             state = {"settings": settings, "_features": features, "_route": route}
         self.__dict__.update(state)
 

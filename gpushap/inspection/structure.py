@@ -53,7 +53,5 @@ class TreeSum:
         return shared
 
     def _as_model_sees(self, matrix: AnyArray) -> AnyArray:
-        is_narrow = self._forest.schema.dtype == "float32"
-        with np.errstate(over="ignore"):
-            matrix = self._engine.place(matrix, np.float32 if is_narrow else None)
+        matrix = self._engine.place(self._forest.schema.rounded(matrix))
         return matrix if (np.diff(self._column_of) > 0).all() else matrix[:, self._column_of]

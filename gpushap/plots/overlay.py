@@ -59,7 +59,7 @@ def image(
 
 
 def _by_label(row: Explanation, labels: Array) -> Array:
-    """Superpixels name their features after the labels, but order them by first pixel."""
+    """Superpixels name their features after the labels, so indexing may have reordered them."""
     if not all(name.startswith("Segment ") for name in row.feature_names):
         return row.values[0]
     return row.values[0, [find_name(f"Segment {label}", row.feature_names) for label in labels]]

@@ -50,7 +50,7 @@ def _abridged(name: str, width: int, uses: Mapping[str, int]) -> str:
 
 def number(value: float, *, signed: bool = False, scale: float | None = None) -> str:
     """Three significant digits of `scale`, which is the value itself unless given."""
-    size = abs(value if scale is None else scale)
+    size = float(f"{abs(value if scale is None else scale):.3g}")  # so that 0.9999 counts as 1
     sign = "+z" if signed else "z"
     if not value or not size or not math.isfinite(size):
         text = f"{value:zg}"

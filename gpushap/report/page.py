@@ -27,7 +27,8 @@ def write_report(
     page = Path(path)
     _check_destination(page, result)
     if output is None:
-        output = int(len(next(blocks(result)).output_names or ()) == 2)
+        names = next(blocks(result)).output_names or ["0"]
+        output = names[len(names) == 2]
     found = survey(result, output, _SAMPLE_ROWS, pairs=True)
     folder = None if isinstance(result, Explanation) else Path(result)
     templates = jinja2.Environment(

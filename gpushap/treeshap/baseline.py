@@ -1,4 +1,4 @@
-"""What a forest's predictions are compared with: the training covers, or a background."""
+"""What a forest's predictions are compared with, if there is a background."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from gpushap_kernels.cpu.averaging import leaf_shares
 from gpushap_kernels.cpu.routing import encode, predict
 from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.plans.coalitions import plan_linked_forest
-from gpushap_kernels.plans.game import cover_mean, forest_mean
+from gpushap_kernels.plans.game import forest_mean
 from gpushap_kernels.plans.schedule import Rescale
 from gpushap_kernels.plans.table_values import Reference
 
@@ -29,7 +29,7 @@ _CELLS = 1 << 18  # in one step, of the background or of rows x background
 class Baseline:
     """Below, `shift` is what a row adds to the sum of its trees, and has one line or one for each row."""
 
-    reference: Reference | None
+    reference: Reference
     sums: Array  # (lines, outputs) of the trees: for each background row, or means if none is rescaled
     weights: Array  # (lines,)
 
@@ -57,10 +57,6 @@ class Baseline:
             return scale.mixing(own[:, None] + added, xp.asarray(self.sums[others]) + added, wanted, xp)
 
         return mixing
-
-
-def cover_baseline(forest: Forest) -> Baseline:
-    return Baseline(None, cover_mean(forest.trees)[None], np.ones(1))
 
 
 def background_baseline(

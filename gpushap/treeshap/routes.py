@@ -34,10 +34,12 @@ class Solved(NamedTuple):
 
 
 class ForestRoute:
-    def __init__(self, model: Unwrapped, scale: Scale | None, baseline: Baseline, settings: Settings) -> None:
+    def __init__(
+        self, model: Unwrapped, scale: Scale | None, baseline: Baseline | None, settings: Settings
+    ) -> None:
         self.model, self._scale, self._baseline, self._settings = model, scale, baseline, settings
         self.output_names = model.forest.output_names
-        self.method = "tree" if baseline.reference is None else "tree_interventional"
+        self.method = "tree" if baseline is None else "tree_interventional"
         self._latest: tuple[bytes, Solver] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,7 +55,15 @@ class ForestRoute:
                     "this loss has a base value for each y: read explainer(X, y).base_values"
                 )
             target = np.eye(max(forest.n_outputs, 2))[:, -forest.n_outputs :]
-        return self._baseline.base_values(scale, forest.intercept[None], target).ravel()
+        return self._base_values(forest.intercept[None], target).ravel()
+
+    def _base_values(self, shift: Array, target: Array | None) -> Array:
+        if self._baseline is not None:
+            return self._baseline.base_values(self._scale, shift, target)
+        latest, count = self._latest, self.model.schema.n_features
+        return (
+            shift + (latest[1] if latest else self._solver_for(np.arange(count, dtype=np.int32))).cover_mean
+        )
 
     def solve(
         self, table: Table, columns: Columns, y: Any, offset: Any, wanted: bool | int | Array
@@ -72,7 +82,7 @@ class ForestRoute:
                 values, pair_values = solver.values_and_pairs(job, pairs)
         return Solved(
             values,
-            lambda: self._baseline.base_values(self._scale, shift, target),
+            lambda: self._base_values(shift, target),
             lambda: self._outputs(job.table, shift, target),
             pairs,
             pair_values,
@@ -85,14 +95,17 @@ class ForestRoute:
             yield from self.solver(columns).pair_blocks(self._job(table, None, None, advance)[0], cells)
 
     def solver(self, columns: Columns) -> Solver:
-        players, latest = columns.players, self._latest
-        of_input = players.of_column[columns.column_of]
+        return self._solver_for(columns.players.of_column[columns.column_of])
+
+    def _solver_for(self, of_input: Array) -> Solver:
+        """`of_input` has the player of each of the model's inputs."""
+        latest, reference = self._latest, None if self._baseline is None else self._baseline.reference
         if latest is None or latest[0] != of_input.tobytes():
             forest, scale, outputs = self.model.forest, self._scale, None
             if scale is not None:
                 outputs = 1 if scale.is_loss and scale.link.function == "softmax" else forest.n_outputs
-            arguments = of_input[self.model.sources], self._baseline.reference, outputs, self._settings
-            latest = self._latest = of_input.tobytes(), Solver(forest, len(players.names), *arguments)
+            arguments = of_input[self.model.sources], reference, outputs, self._settings
+            latest = self._latest = of_input.tobytes(), Solver(forest, int(of_input.max()) + 1, *arguments)
         return latest[1]
 
     def _job(
@@ -106,7 +119,9 @@ class ForestRoute:
             shift = read_offset(offset, table, forest.n_outputs) + shift * (
                 not forest.offset_replaces_intercept
             )
-        rescale = None if scale is None else self._baseline.rescale(scale, shift, target)
+        rescale = (
+            None if scale is None or self._baseline is None else self._baseline.rescale(scale, shift, target)
+        )
         rows, span = self.model.prepared(table), slice(0, table.n_rows)
         return Job(rows, span, advance, rescale, self._settings.device, table.on_device), shift, target
 

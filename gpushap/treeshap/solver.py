@@ -16,7 +16,7 @@ from gpushap.runtime.settings import Settings
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
-from gpushap_kernels.plans.game import make_game, make_sums
+from gpushap_kernels.plans.game import cover_mean, make_game, make_sums
 from gpushap_kernels.plans.paths import interacting_players
 from gpushap_kernels.plans.readout import Readout, list_readout, matrix_readout
 from gpushap_kernels.plans.schedule import Rescale, Schedule, make_schedule
@@ -121,6 +121,10 @@ class Solver:
         for _, _, block in self.pair_blocks(job, _RANKING_CELLS):
             strength += on_host(abs(block).sum((0, 2), np.float64))
         return pairs[np.argsort(-strength, kind="stable")[:count]]
+
+    @functools.cached_property
+    def cover_mean(self) -> Array:
+        return cover_mean(self._game)
 
     @functools.cached_property
     def _possible(self) -> Array:

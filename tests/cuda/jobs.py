@@ -8,10 +8,10 @@ import numpy as np
 
 import gpushap
 from gpushap.data.schema import Schema
-from gpushap.explainers import tree_solver
 from gpushap.models.forest import build_forest
 from gpushap.models.link import Link
 from gpushap.models.trees import Tree
+from gpushap.treeshap import solver
 from gpushap_kernels.cuda import interventional, programs, stretches
 from gpushap_kernels.plans.clusters import Subtrees
 from gpushap_kernels.plans.interventional import plan_interventional
@@ -121,7 +121,7 @@ def forced(route, kept=(True,), on_chip=True, tiny=False):
 
     small = {"GROUP_STEPS": 20, "STRETCH_STEPS": 13, "SUM_BYTES": 64} if tiny else {}
     with (
-        mock.patch.object(tree_solver, "make_schedule", make_schedule),
+        mock.patch.object(solver, "make_schedule", make_schedule),
         mock.patch.object(programs, "ON_CHIP_BYTES", programs.ON_CHIP_BYTES * on_chip),
         mock.patch.object(interventional, "GROUP_WALKS", 7 if tiny else interventional.GROUP_WALKS),
         mock.patch.dict(vars(stretches), small),

@@ -177,7 +177,7 @@ def test_a_cut_is_short_and_separates_its_neighbours(dtype):
         ({"confidence": 1}, "confidence must be"),
         ({"threshold": 0.9999}, "nsamples must be a whole number from 43,819"),
         ({"max_length": 0}, "max_length must be"),
-        ({"model_output": "raw"}, "takes no model_output"),
+        ({"model_output": "raw"}, "its only model_output"),
         ({"model": lambda X: X["x0"].to_numpy()}, "explains a predicted class"),
         ({"model": LinearRegression().fit(normal(9, 0), np.zeros(9))}, "LinearRegression predicts numbers"),
         ({"data": gpushap.Superpixels([[0, 1]])}, "explains tables"),

@@ -171,13 +171,13 @@ def test_a_saved_result_keeps_its_fit(tmp_path):
         ({"nsamples": 3, "kernel": "shapley"}, "nsamples must be a whole number from 32"),
         ({"nsamples": 10**12}, "lower nsamples"),
         ({"bins": 1}, "bins must be"),
-        ({"kernel_width": float("nan")}, "kernel_width must be a positive"),
+        ({"kernel_width": float("nan")}, "kernel_width must be a number between"),
         ({"kernel_width": 0.01, "nsamples": 100}, "raise kernel_width or nsamples"),
         ({"kernel": "shapley", "bins": 4}, "takes no kernel_width, bins"),
         ({"categorical_features": "a"}, "must be a list"),
         ({"categorical_features": ["a"]}, "no feature 'a'"),
         ({"seed": -1}, "seed must be"),
-        ({"link": "logit"}, "no option 'link'"),
+        ({"link": "logit"}, "does not take 'link'"),
     ],
 )
 def test_bad_options_are_named(options, message):

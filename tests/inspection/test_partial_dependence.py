@@ -189,7 +189,7 @@ def test_device_arrays_stay_on_the_device(cuda):
         ({"features": [0, 1], "grid": [1, 2, 3]}, "one entry for each"),
         ({"features": [0, 2], "grid": [range(4000)] * 2}, "limit is 10,000,000"),
         ({"grid": [1, 2]}, "without features"),
-        ({"features": 0, "seed": 1}, "no option 'seed'"),
+        ({"features": 0, "seed": 1}, "does not take 'seed'"),
         ({"features": 0, "X": naive.shops()[:0]}, "no rows"),
         ({"features": 1, "X": naive.shops().assign(shop=None), "model": lambda X: X["size"]}, "only missing"),
     ],

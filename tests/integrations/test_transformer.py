@@ -72,7 +72,7 @@ def test_it_feeds_a_later_step():
 
 def test_bad_input_is_refused():
     for background in 0, 0.5, True:
-        with pytest.raises(InputError, match="background must be"):
+        with pytest.raises(InputError, match=r"background, .* must be a whole number"):
             ShapTransformer(Ridge(), background=background).fit(X, y)
     with pytest.raises(InputError, match="only against a background"):
         ShapTransformer(Ridge()).fit(X, y)

@@ -40,3 +40,7 @@ def test_a_level_shows_its_steps(value, step, text):
 )
 def test_cells_read_as_they_were_typed(value, text):
     assert wording.cell_text(value) == text
+
+
+def test_a_number_that_rounds_up_keeps_three_digits():
+    assert [wording.number(value) for value in (0.99999, 99.97, 0.9994)] == ["1.00", "100", "0.999"]

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from catboost import CatBoostRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -41,7 +42,9 @@ def explainers():
         "tree": gpushap.TreeExplainer(TREE, feature_names=list("ABC"), groups=[["A", "C"]], **cpu),
         "background": gpushap.TreeExplainer(TREE, weighted, **cpu),
         "pipeline": ShapTransformer(PIPELINE, background=BACKGROUND, **cpu).fit(X, Y).explainer_,
-        "catboost": ShapTransformer(boosted, **cpu).fit(LABELLED, Y).explainer_,
+        "catboost": ShapTransformer(FrozenEstimator(boosted.fit(LABELLED, Y)), **cpu)
+        .fit(LABELLED, Y)
+        .explainer_,
         "linear": gpushap.LinearExplainer(([1.0, 2.0, 3.0], 4.0), X[-5:], list("ABC"), **cpu),
         "exact": gpushap.ExactExplainer(TREE, BACKGROUND, groups={"g": ["a", "b"]}, **cpu),
         "called": gpushap.KernelExplainer(PIPELINE, BACKGROUND, **cpu),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpushap
 from gpushap import Explanation, InputError
-from gpushap.batch import folder as folder_module
+from gpushap.results import folder as folder_module
 from gpushap.results.loading import iter_parts
 
 NAMES = ["a", "b <c>", "d.e"]

@@ -1,7 +1,7 @@
 // Runs an InterventionalPlan (plans/interventional.py), as interventional.py packs it.
 //
-// A group is a run of walks, which are
-// numbered part * n_background + background row. A walk is done in REAL, and walks are added up in float64.
+// A group is a run of walks, which are numbered part * n_background + background row. A walk is done in REAL,
+// and walks are added up in float64.
 #include "routing.cuh"
 #include "workspace.cuh"
 
@@ -72,14 +72,14 @@ __device__ __forceinline__ void add_pairs(const Forks& forks, const Pairs& pairs
 
 // A part is its root, its end, its value column and its output. `mixing_step` is 0 if all rows share a mixing.
 extern "C" __global__ void __launch_bounds__(THREADS, 8)
-run_interventional(const Node* __restrict__ nodes, const REAL* __restrict__ leaves, int value_columns,
-             const int4* __restrict__ parts, const REAL* __restrict__ integrals, int side,
-             const int* __restrict__ background, int n_background, int n_columns, long long n_walks,
-             long long group_walks, const int* __restrict__ pair_start, const int* __restrict__ partner,
-             int n_players, int n_outputs, int n_sums, bool keeps_outputs, const double* __restrict__ mixing,
-             long long mixing_step, int raw_outputs, int fan, int n_rows, const unsigned* __restrict__ sets,
-             const int* __restrict__ codes, int pitch, unsigned char* scratch, long long block_bytes,
-             REAL* __restrict__ lines) {
+run_interventional(
+    const Node* __restrict__ nodes, const REAL* __restrict__ leaves, int value_columns,
+    const int4* __restrict__ parts, const REAL* __restrict__ integrals, int side,
+    const int* __restrict__ background, int n_background, int n_columns, long long n_walks, long long group_walks,
+    const int* __restrict__ pair_start, const int* __restrict__ partner, int n_players, int n_outputs, int n_sums,
+    bool keeps_outputs, const double* __restrict__ mixing, long long mixing_step, int raw_outputs, int fan,
+    int n_rows, const unsigned* __restrict__ sets, const int* __restrict__ codes, int pitch, unsigned char* scratch,
+    long long block_bytes, REAL* __restrict__ lines) {
   const int row = blockIdx.x * THREADS + threadIdx.x;
   if (row >= n_rows) return;
   Workspace space = overflow({on_chip}, scratch, block_bytes);

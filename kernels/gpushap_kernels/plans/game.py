@@ -70,6 +70,11 @@ def make_game(trees: Ensemble, routing: Routing, player_of_feature: Array, may_i
     return Game(trees, routing, paths, players, parts, *sizes, leaves, scale, bool(implied))
 
 
+def cover_mean(game: Game) -> Array:
+    """(outputs,): the mean sum of the trees over the training rows. The players make no difference."""
+    return forest_mean(game.trees, game.paths.reach)
+
+
 def by_column(game: Game, chosen: Array) -> Array:
     """Those parts, each once for every value column, with that column and its output."""
     parts = np.repeat(game.parts[chosen], game.columns, axis=0)
@@ -77,13 +82,8 @@ def by_column(game: Game, chosen: Array) -> Array:
     return parts
 
 
-def cover_mean(trees: Ensemble) -> Array:
-    """(outputs,): the mean of the sum of the trees over the training rows."""
-    return forest_mean(trees, trace_paths(trees, trees.feature).reach)
-
-
 def forest_mean(trees: Ensemble, reach: Array) -> Array:
-    """The same over any rows, given the share of them that reaches each leaf."""
+    """(outputs,): the mean sum of the trees over some rows, given the share that reaches each leaf."""
     means = _tree_means(trees, reach)
     mean = np.zeros(trees.n_outputs)
     np.add.at(mean, trees.tree_output[:, None] + np.arange(trees.value.shape[1]), means)
