@@ -13,7 +13,7 @@ _MOVED = {
         for name in ("ale", "h_statistic", "partial_dependence", "permutation_importance", "surrogate")
     },
     **{f"batch.{name}": f"results.{name}" for name in ("layout", "loading", "manifest")},
-    **{f"explainers.{name}": "released" for name in ("catboost", "local", "pipeline")},
+    **{f"explainers.{name}": "released" for name in ("local", "pipeline")},
     **{f"explainers.tree_{name}": f"treeshap.{name}" for name in ("baseline", "scales")},
     "analysis.effects": "inspection",
     "anchors": "results.anchors",

@@ -5,20 +5,20 @@ A class that is still there brings its own fields up to date, in `__setstate__`.
 
 from typing import Any
 
-from gpushap.data.feature_map import FeatureMap, map_features
+from gpushap.data.feature_map import FeatureMap
 from gpushap.data.names import numbered
 from gpushap.data.schema import loose_schema
 from gpushap.explainers.tree import TreeExplainer
-from gpushap.models.catboost_values import CatBoostValues
 from gpushap.models.pipeline import column_sources
 from gpushap.models.unwrapping import Unwrapped
 from gpushap.results.explanation import Explanation
-from gpushap.treeshap.routes import CatBoostRoute
 
 LocalExplanation = Explanation
 
 
 class PipelineExplainer:
+    """It becomes a TreeExplainer as it loads."""
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         steps, count, players, route = (
             state["_steps"],
@@ -31,18 +31,6 @@ class PipelineExplainer:
         route.model = Unwrapped(route.model.forest, schema, sources, steps)
         is_plain = players.names == (state["_names"] or numbered(count))
         features = FeatureMap(schema, None, state["_names"], () if is_plain else players, "model")
-        _become_tree_explainer(self, settings=state["settings"], _route=route, _features=features)
-
-
-class CatBoostExplainer:
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        model, settings = CatBoostValues(state["_model"]), state["settings"]
-        features = map_features(model.schema, None, None, None, "rows")
-        _become_tree_explainer(
-            self, settings=settings, _route=CatBoostRoute(model, settings), _features=features
-        )
-
-
-def _become_tree_explainer(old: Any, **state: Any) -> None:
-    old.__class__ = TreeExplainer
-    old.__setstate__(state)
+        old: Any = self
+        old.__class__ = TreeExplainer
+        old.__setstate__({"settings": state["settings"], "_route": route, "_features": features})

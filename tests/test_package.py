@@ -1,7 +1,10 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import gpushap
+from gpushap.moved import _successor
 
 
 def test_every_public_name_exists():
@@ -23,3 +26,9 @@ def test_import_star_and_help_need_no_extra():
         "import gpushap, pydoc; print(TreeExplainer.__name__ in pydoc.render_doc(gpushap))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True"]
+
+
+def test_only_pickles_rely_on_the_names_of_moved_modules():
+    source = "".join(file.read_text(encoding="utf-8") for file in Path(gpushap.__file__).parent.rglob("*.py"))
+    assert not [name for name in re.findall(r"from (gpushap[\w.]*) import", source) if _successor(name)]
+    assert _successor("gpushap.tables.schema") == "gpushap.data.schema"

@@ -57,7 +57,10 @@ class ShapTransformer(MetaEstimatorMixin, OneToOneFeatureMixin, TransformerMixin
             options["seed"] = int(random.randint(2**31 - 1))
         background = self._background(X, random)
         self.explainer_ = make_explainer(self.estimator_, background, self.method, self.device, **options)
-        self.expected_value_ = self.explainer_.expected_value
+        base = getattr(
+            self.explainer_, "expected_value", None
+        )  # CatBoost's own values bring theirs with them
+        self.expected_value_ = self.explainer_(X[:1]).base_values[0] if base is None else base
         return self
 
     def transform(self, X: Any) -> Array:

@@ -11,8 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoostRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -23,28 +21,17 @@ from gpushap.integrations.sklearn import ShapTransformer
 X = pd.DataFrame(np.sin(np.arange(120.0) ** 2).reshape(40, 3).round(3), columns=["a", "b", "c"])
 Y = X.a * X.b + (X.c > 0)
 ROWS, BACKGROUND = X[:2][["c", "a", "b"]], X[-5:][["b", "c", "a"]]
-LABELLED = X.assign(c=(X.c * 3).round().astype(str))
 TREE = DecisionTreeRegressor(max_depth=3, random_state=0).fit(X, Y)
 PIPELINE = make_pipeline(StandardScaler(), DecisionTreeRegressor(max_depth=3, random_state=0)).fit(X, Y)
 JOBS = {"tree": (TREE, {"top_k": 1}), "pipeline": (PIPELINE, {"interactions": True})}
 
 
-def rows_for(name):
-    return LABELLED[:2] if name == "catboost" else ROWS
-
-
 def explainers():
-    boosted = CatBoostRegressor(
-        iterations=3, depth=2, cat_features=["c"], verbose=0, allow_writing_files=False
-    )
     weighted, cpu = gpushap.Background(BACKGROUND, [1, 2, 3, 4, 5]), {"device": "cpu"}
     return {
         "tree": gpushap.TreeExplainer(TREE, feature_names=list("ABC"), groups=[["A", "C"]], **cpu),
         "background": gpushap.TreeExplainer(TREE, weighted, **cpu),
         "pipeline": ShapTransformer(PIPELINE, background=BACKGROUND, **cpu).fit(X, Y).explainer_,
-        "catboost": ShapTransformer(FrozenEstimator(boosted.fit(LABELLED, Y)), **cpu)
-        .fit(LABELLED, Y)
-        .explainer_,
         "linear": gpushap.LinearExplainer(([1.0, 2.0, 3.0], 4.0), X[-5:], list("ABC"), **cpu),
         "exact": gpushap.ExactExplainer(TREE, BACKGROUND, groups={"g": ["a", "b"]}, **cpu),
         "called": gpushap.KernelExplainer(PIPELINE, BACKGROUND, **cpu),
@@ -77,7 +64,7 @@ def run_job(name):
 
 def record():
     made = explainers()
-    results = {name: explainer(rows_for(name)) for name, explainer in made.items()}
+    results = {name: explainer(ROWS) for name, explainer in made.items()}
     found = {
         name: (result, field, np.array(getattr(result, field)))
         for name, (result, field) in analyses().items()

@@ -26,7 +26,7 @@ def test_explainers_give_what_they_gave(stored, origin):
     if origin != "pickled":
         explainers = cases.explainers() if origin == "made anew" else pickle.loads(pickle.dumps(explainers))
     for name, old in results.items():
-        new = explainers[name](cases.rows_for(name))
+        new = explainers[name](cases.ROWS)
         assert (new.feature_names, new.method) == (old.feature_names, old.method)
         assert_close(new.values, old.values)
         assert_close(new.base_values, old.base_values)
