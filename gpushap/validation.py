@@ -105,13 +105,13 @@ def _is_list(value: object) -> bool:
     return np.iterable(value) and not isinstance(value, str | bytes)
 
 
-def find_name(key: Any, names: Sequence[str], kind: str = "feature", *, warns: bool = True) -> int:
+def find_name(key: Any, names: Sequence[str], kind: str = "feature") -> int:
     """The position of something that a user gave by name or by position."""
     if isinstance(key, str) and key in names:
         return names.index(key)
     if not is_whole(key) or not -len(names) <= key < len(names):
         raise InputError(f"there is no {kind} {key!r}; the {len(names)} {kind}s are {listed(names, 12)}")
-    if warns and str(key) in names and names[key] != str(key):
+    if str(key) in names and names[key] != str(key):
         warn(
             f"{key} is read as a position, and so is the {kind} {names[key]!r}. "
             f"For the {kind} that is named {key}, pass the text '{key}'."

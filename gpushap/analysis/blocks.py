@@ -52,7 +52,7 @@ def one_output(block: Explanation, output: Output) -> Explanation:
     if output is None and len(names) > 1:
         raise InputError(f"the result has {len(names)} outputs ({listed(names)}): choose one with output=")
     at = find_name(0 if output is None else output, names, "output")
-    return block[..., at] if "output" in block.axes else block
+    return block[..., names[at]] if "output" in block.axes else block
 
 
 def has_matrix(block: Explanation) -> bool:

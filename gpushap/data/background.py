@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpushap.data.alignment import aligned
 from gpushap.errors import InputError
 from gpushap.runtime.arrays import on_host
 from gpushap_kernels.arrays import Array
@@ -30,7 +31,7 @@ def shares(background: Background, n_rows: int) -> Array:
     if background.weights is None:
         return np.full(n_rows, 1 / n_rows)
     try:
-        weights = np.asarray(on_host(background.weights), np.float64)
+        weights = np.asarray(on_host(aligned("weights", background.weights, background.data)), np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"the background's weights must be numbers: {error}") from None
     if weights.shape != (n_rows,):

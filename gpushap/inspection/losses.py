@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.coalitions.engine import Game
+from gpushap.data.alignment import aligned
 from gpushap.errors import InputError, listed
 from gpushap.validation import require_choice
 from gpushap_kernels.arrays import Array
@@ -19,7 +20,7 @@ _SLACK = 1e-4  # in a sum of probabilities
 
 def make_loss(game: Game, y: Any, loss: str | Callable[[Array, Array], Any]) -> tuple[str, Loss]:
     """The loss's name, and the loss against `y`."""
-    truth, engine = _read_truth(y, len(game.rows)), game.engine
+    truth, engine = _read_truth(aligned("y", y, game.table.inputs), len(game.rows)), game.engine
     if callable(loss):
         return getattr(loss, "__name__", "loss"), _custom(loss, truth, engine.output_names is None)
     require_choice("loss", loss, ("auto", "squared_error", "absolute_error", "log_loss", "error_rate"))

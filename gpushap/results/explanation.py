@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpushap.data.alignment import aligned_mask
 from gpushap.errors import InputError
 from gpushap.runtime.arrays import on_host
 from gpushap.validation import find_name
@@ -91,7 +92,7 @@ class Explanation:
     def _take_rows(self, key: Any) -> "Explanation":
         if isinstance(key, pd.Series) and key.dtype.kind == "b":
             is_frame = isinstance(self.inputs, pd.DataFrame)
-            key = _aligned(key, self.inputs.index if is_frame else pd.RangeIndex(len(self)))
+            key = aligned_mask(key, self.inputs.index if is_frame else pd.RangeIndex(len(self)))
         if not isinstance(key, slice):
             key = np.asarray(on_host(key))
             key = np.arange(len(self))[key if key.size else []]
@@ -219,23 +220,6 @@ def _is_everything(key: Any) -> bool:
     return isinstance(key, slice) and key == slice(None)
 
 
-def _aligned(mask: pd.Series, index: pd.Index) -> pd.Series:
-    """In the order of the rows. An index of 0, 1, 2 and so on may be no more than pandas' default."""
-    if mask.index.equals(index):
-        return mask
-    covers = mask.index.is_unique and index.isin(mask.index).all()
-    has_default = any(each.equals(pd.RangeIndex(len(each))) for each in (index, mask.index))
-    is_as_long = len(mask) == len(index)
-    if covers and not (has_default and is_as_long):
-        return mask.reindex(index)
-    if has_default and is_as_long and not covers:
-        return mask
-    raise InputError(
-        "the mask's index is not that of the rows that were explained, so it is unclear which rows it means: "
-        "pass mask.loc[X.index].to_numpy() to go by the index, or mask.to_numpy() to go by position"
-    )
-
-
 def _positions(key: Any, names: list[str], kind: str) -> Array:
     """An index of any kind as positions: a 0-d array where it removes the axis."""
     if isinstance(key, pd.Series) and key.dtype.kind == "b" and set(map(str, key.index)) == set(names):
@@ -244,7 +228,7 @@ def _positions(key: Any, names: list[str], kind: str) -> Array:
         if isinstance(key, slice) or np.asarray(key).dtype == bool:
             return np.arange(len(names))[key]
         if np.ndim(key):
-            return np.array([find_name(part, names, kind, warns=False) for part in key], np.intp)
-        return np.array(find_name(key, names, kind, warns=False))
+            return np.array([find_name(part, names, kind) for part in key], np.intp)
+        return np.array(find_name(key, names, kind))
     except InputError as error:
         raise IndexError(str(error)) from None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpushap.data.alignment import aligned
 from gpushap.data.feature_map import Columns
 from gpushap.data.table import Table
 from gpushap.errors import InputError
@@ -113,6 +114,7 @@ class ForestRoute:
     ) -> tuple[Job, Array, Array | None]:
         """With what each row adds to the sum of its trees, and the rows' targets."""
         forest, scale, shift = self.model.forest, self._scale, self.model.forest.intercept[None]
+        y, offset = aligned("y", y, table.inputs), aligned("offset", offset, table.inputs)
         _require_labels(y, scale is not None and scale.is_loss)
         target = None if y is None or scale is None else read_targets(forest, scale, y, table.n_rows)
         if offset is not None:

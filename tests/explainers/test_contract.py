@@ -230,6 +230,31 @@ def test_a_number_that_is_also_another_columns_label_warns():
     numbered = X.set_axis([3, 2, 1, 0], axis=1)
     with pytest.warns(UserWarning, match="read as a position"):
         assert gpushap.partial_dependence(lambda rows: rows[0], numbered, 3).features == ("0",)
+    e = gpushap.explain(lambda rows: rows[0], numbered[:2], numbered[:5])
+    with pytest.warns(UserWarning, match="read as a position"):
+        assert e[:, [3]].feature_names == ["0"]
+
+
+ROW_WISE = {
+    "y": lambda rows, y: gpushap.explain(TREES, rows, BACKGROUND, model_output="log_loss", y=y).values,
+    "offset": lambda rows, offset: gpushap.explain(TREES, rows, offset=offset).base_values,
+    "weights": lambda rows, w: gpushap.explain(TREES, ROWS, gpushap.Background(rows, w.abs())).values,
+    "weights of a called model": lambda rows, w: (
+        gpushap.explain(WRAPPED, ROWS, gpushap.Background(rows, w.abs())).values
+    ),
+    "y of an effect": lambda rows, y: gpushap.permutation_importance(TREES, rows, y).baseline,
+}
+
+
+@pytest.mark.parametrize("name", ROW_WISE)
+def test_a_series_goes_with_the_rows_of_its_index(name):
+    use, rows, series = ROW_WISE[name], X[40:60], Y[40:60]
+    expected = use(rows, series)
+    np.testing.assert_array_equal(use(rows, series[::-1]), expected)
+    np.testing.assert_array_equal(use(rows, series.reset_index(drop=True)), expected)
+    with pytest.warns(UserWarning, match="matched by position"):
+        unclear = use(rows.reset_index(drop=True), series.set_axis(range(19, -1, -1)))
+    np.testing.assert_array_equal(unclear, expected)
 
 
 def test_check_additivity_catches_values_that_do_not_add_up(monkeypatch):
