@@ -12,7 +12,7 @@ from gpushap.validation import warn
 
 
 def aligned(option: str, entries: Any, rows: Any) -> Any:
-    """In the order of `rows`, if both are of pandas and have the same labels. Otherwise they go by position."""
+    """In the order of `rows`, if both are of pandas and have the same labels. If not, they go by position."""
     if not (isinstance(entries, pd.Series | pd.DataFrame) and isinstance(rows, pd.DataFrame)):
         return entries
     if (

@@ -84,12 +84,13 @@ class TreeExplainer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_route" not in state:  # pickled by release 4a39647
-            forest, baseline, settings = state["forest"], state["_baseline"], state["settings"]
-            features = FeatureMap(baseline.schema, None, state["_names"], labelled(state["_groups"]), "rows")
-            route = ForestRoute(
-                unwrap(forest), state["_scale"], baseline if baseline.reference else None, settings
+            forest, baseline, scale, names, groups = map(
+                state.pop, ("forest", "_baseline", "_scale", "_names", "_groups")
             )
-            state = {"settings": settings, "_features": features, "_route": route}
+            state["_features"] = FeatureMap(baseline.schema, None, names, labelled(groups), "rows")
+            state["_route"] = ForestRoute(
+                unwrap(forest), scale, baseline.reference and baseline, state["settings"]
+            )
         self.__dict__.update(state)
 
     @property
