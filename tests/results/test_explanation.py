@@ -1,7 +1,7 @@
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.ensemble import RandomForestClassifier
 
 import gpushap
@@ -78,11 +78,14 @@ def test_some_of_the_features_still_state_the_models_prediction(interactions, tm
 
 @pytest.mark.parametrize("plot", ["waterfall", "force", "break_down"])
 def test_a_plot_of_some_features_ends_at_the_same_prediction(plot):
-    matplotlib.use("agg")
     row = gpushap.BreakDownExplainer(FOREST, FRAME)(FRAME.iloc[0])[:, 1]
 
     def stated(e):
-        texts = [text for text in getattr(plots, plot)(e).texts if text.get_weight() == "bold"]
+        texts = [
+            text
+            for text in getattr(plots, plot)(e, ax=Figure().subplots()).texts
+            if text.get_weight() == "bold"
+        ]
         return float(texts[-1].get_text().split()[-1])
 
     assert stated(row[["b"]]) == pytest.approx(FOREST.predict_proba(FRAME[:1])[0, 1], abs=0.006)
