@@ -15,6 +15,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from gpushap.comparison.contenders import Contender, Task
+from gpushap.runtime.memory import free_memory
 from gpushap_kernels.arrays import Array
 
 RUN_SECONDS = 90.0  # the longest that one call may take
@@ -35,7 +36,7 @@ def run_trial(contender: Contender, task: Task, run_seconds: float = RUN_SECONDS
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_serve, args=(contender, task, sender))
-    memory_limit = psutil.virtual_memory().available // 2
+    memory_limit = free_memory() / 2
     child.start()
     sender.close()
     process = psutil.Process(child.pid)

@@ -1,5 +1,7 @@
 """The options that every method shares, checked once."""
 
+import math
+import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from gpushap.errors import InputError
 from gpushap.runtime.device import choose_device
+from gpushap.runtime.limits import cpu_limit
 from gpushap.validation import is_whole, require_choice
 
 
@@ -30,7 +33,8 @@ def resolve_settings(
         raise InputError(f"n_jobs must be a whole number other than 0, or None, not {n_jobs!r}")
     threads = -1 if n_jobs is None else int(n_jobs)
     if threads < 0:
-        threads = max(config.NUMBA_NUM_THREADS + 1 + threads, 1)
+        limit = math.inf if "NUMBA_NUM_THREADS" in os.environ else cpu_limit()
+        threads = max(math.ceil(min(config.NUMBA_NUM_THREADS, limit)) + 1 + threads, 1)
     return Settings(
         choose_device(device).kind, np.dtype(precision), threads, None if progress is None else bool(progress)
     )

@@ -10,7 +10,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -42,7 +42,10 @@ def kernel(function: Function, allocates: bool = False) -> Function:
     # Numba notices edits only to the function's own file. Its cache files are named after the function,
     # so a name that carries the digest makes an edit to a helper count too.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename))
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS | {"_nrt": allocates})(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS | {"_nrt": allocates})(function)
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles for itself
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def allocating_kernel(function: Function) -> Function:

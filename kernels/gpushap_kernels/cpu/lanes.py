@@ -256,8 +256,11 @@ def swap_float_mode(_: Any, mode: Any) -> Typed:
             return arguments[0]
         old, new = cgutils.alloca_once(builder, INT32), cgutils.alloca_once_value(builder, arguments[0])
         for name, slot in (("stmxcsr", old), ("ldmxcsr", new)):
-            kind = ir.FunctionType(ir.VoidType(), [slot.type])
-            builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}"), [slot])
+            place = builder.bitcast(slot, cgutils.voidptr_t)  # for an LLVM whose pointers have types
+            kind = ir.FunctionType(ir.VoidType(), [place.type])
+            builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}"), [place]
+            )
         return builder.load(old)
 
     return types.uint32(types.uint32), emit

@@ -27,7 +27,10 @@ class Probe(NamedTuple):
     reason: str  # the device's name, or what is missing
 
 
+@functools.cache
 def _import_cupy() -> Any:
+    if "CUPY_CACHE_DIR" not in os.environ and not os.access(os.path.expanduser("~"), os.W_OK):
+        os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")  # its cache is under the home folder
     import cupy
 
     return cupy
