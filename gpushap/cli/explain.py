@@ -55,6 +55,9 @@ def _groups(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ..
 @click.option("--nsamples", type=_COUNT, metavar="N", help="A sampled method's budget for each row.")
 @click.option("--tolerance", type=float, help="Sample until the standard errors are this small.")
 @click.option("--link", type=click.Choice(["identity", "logit"]), help="The scale of the kernel method.")
+@click.option(
+    "--clip", type=float, metavar="P", help="With --link logit, keep probabilities this far from 0 and 1."
+)
 @_columns("--features", "The features in order, for a model that does not name them.")
 @_columns("--text", "Features that hold text, though it looks like numbers.")
 @click.option("--encoding", metavar="NAME", help="Of CSV files. By default UTF-8.")

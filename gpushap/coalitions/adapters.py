@@ -10,7 +10,7 @@ from gpushap.coalitions.heads import Head
 from gpushap.coalitions.networks import NetworkEvaluator
 from gpushap.coalitions.opaque import OpaqueEvaluator
 from gpushap.errors import InputError, ModelError
-from gpushap.models.errors import NotAForest
+from gpushap.models.errors import NotAForest, refuse_path
 from gpushap.models.forest import Forest
 from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.linear import import_linear, is_linear_model
@@ -33,6 +33,7 @@ def make_evaluator(
     sample_shape: tuple[int, ...] | None,
 ) -> Evaluator:
     require_choice("model_output", model_output, OUTPUTS)
+    refuse_path(model)
     owner = model.__self__ if inspect.ismethod(model) else model
     is_function = owner is not model or (callable(model) and not hasattr(model, "predict"))
     if is_function and model_output != "auto":
@@ -96,6 +97,19 @@ def _head_of_method(inner: Forest | Network, owner: Any, name: str) -> Head | No
         return Head() if isinstance(inner, Network) else None
     if inner.link is None:
         return None
+    if "xgboost" in map(library_of, type(owner).__mro__):
+        from gpushap.models.xgboost import predicts_without_link
+
+        if (objective := predicts_without_link(owner)) == "binary:logitraw":
+            return (
+                Head(both_classes=True)
+                if name == "predict_proba"
+                else None
+                if hasattr(owner, "predict_proba")
+                else Head()
+            )
+        if objective and is_booster:
+            return None
     if name == "predict_proba":
         several_targets = isinstance(getattr(owner, "classes_", None), list)
         return None if several_targets or inner.classes is None else Head(inner.link, _is_binary(inner))

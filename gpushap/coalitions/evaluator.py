@@ -52,7 +52,8 @@ class Evaluator(abc.ABC):
     schema: Schema
     output_names: tuple[str, ...] | None = None
     classes: tuple[Hashable, ...] | None = None
-    _is_checked = False
+    _has_host_twin = True
+    _is_checked = _predicts_alike = False  # on the GPU, for worths and for plain outputs
 
     def __init__(self, settings: Settings, batch_size: int | None) -> None:
         self.settings, self.batch_size = settings, batch_size
@@ -60,7 +61,11 @@ class Evaluator(abc.ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle may run on another GPU, so it uploads the model and is checked anew."""
-        return {name: value for name, value in vars(self).items() if name not in ("_uploaded", "_is_checked")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_uploaded", "_is_checked", "_predicts_alike")
+        }
 
     @property
     def labels(self) -> Mapping[int, tuple[Hashable, ...]]:
@@ -90,7 +95,17 @@ class Evaluator(abc.ABC):
             self._checked_call(placed(samples[tile], self.on_device).copy(), tile.start)
             for tile in row_slices(len(samples), self.tile_size())
         ]
-        return beside(samples, module_of(parts[0]).concatenate(parts))
+        outputs = module_of(parts[0]).concatenate(parts)
+        if self.on_device and self._has_host_twin and not self._predicts_alike:
+            picked, twin = np.linspace(0, len(samples) - 1, 8).astype(np.int64), self._host_twin()
+            require_agreement(outputs[picked], twin.predict(runtime.to_host(samples[picked])), "predictions")
+            self._predicts_alike = True
+        return beside(samples, outputs)
+
+    def _host_twin(self) -> Self:
+        twin = copy.copy(self)
+        twin.on_device = False
+        return twin
 
     def worth(
         self,
@@ -119,9 +134,7 @@ class Evaluator(abc.ABC):
 
     def _agrees_with_host(self, cell: Cell, weights: AnyArray, means: AnyArray, place: int) -> bool:
         """`means` is (coalitions, outputs) for the cell's row, and `place` is the cell's among them."""
-        twin, found = copy.copy(self), runtime.to_host(means)
-        twin.on_device = False
-        outputs = twin.predict(cell.samples())
+        found, outputs = runtime.to_host(means), self._host_twin().predict(cell.samples())
         error = np.abs(runtime.to_host(weights) @ outputs - found[place]).max()
         return bool(error <= 1e-3 * max(np.abs(outputs).max(), np.abs(found).max()) + 1e-6)
 
@@ -153,6 +166,14 @@ class Evaluator(abc.ABC):
         except SampleError as error:
             raise SampleError(first + error.sample, error.problem) from error.__cause__
         return outputs
+
+
+def require_agreement(found: AnyArray, expected: Array, what: str) -> None:
+    if not np.allclose(runtime.to_host(found), expected, rtol=0, atol=1e-4 * np.abs(expected).max() + 1e-30):
+        raise DeviceError(
+            f"the GPU's result differs from the CPU's on trial {what}. Use device=\"cpu\", "
+            "and please report this with the GPU's name"
+        )
 
 
 def require_finite(outputs: AnyArray, samples_each: int) -> None:

@@ -1,12 +1,15 @@
 """A forest, evaluated inside the engine."""
 
 import functools
+from typing import Self
 
 import numpy as np
 
 from gpushap.coalitions.evaluator import Evaluator, require_finite
 from gpushap.coalitions.heads import Head
+from gpushap.data.table import Table
 from gpushap.models.forest import Forest
+from gpushap.models.witness import confirm
 from gpushap.runtime.arrays import module_of
 from gpushap.runtime.settings import Settings
 from gpushap_kernels.arrays import AnyArray, Array
@@ -32,6 +35,10 @@ class ForestEvaluator(Evaluator):
     @functools.cached_property
     def _uploaded(self) -> tuple[LinkedForest, Router]:
         return device.uploaded(self._plan), Router(self.forest.trees, self.forest.routing)
+
+    def read(self, table: Table) -> tuple[Self, AnyArray]:
+        confirm(self.forest, table)
+        return super().read(table)
 
     def used_columns(self) -> Array:
         return np.isin(np.arange(self.schema.n_features), self.forest.routing.columns.feature)

@@ -21,6 +21,8 @@ from gpushap_kernels.cuda import mixing, runtime
 class OpaqueEvaluator(Evaluator):
     """Calls the model with the kind of table that the background is, on the side where the model lives."""
 
+    _has_host_twin = False
+
     def __init__(
         self,
         function: Callable[[Any], Any],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,34 @@ from gpushap_kernels.cuda import runtime
 BLOCK_ROWS = 64
 
 
+class Logit(NamedTuple):
+    clip: float | None = None  # probabilities are first moved this far from 0 and 1
+
+    def takes(self, means: AnyArray) -> AnyArray:
+        return (means > 0) & (means < 1) if self.clip is None else abs(means - 0.5) <= 0.5 + 1e-9
+
+    @property
+    def complaint(self) -> str:
+        if self.clip is not None:
+            return 'outside [0, 1], but link="logit" needs probabilities'
+        return (
+            'outside the open interval (0, 1), which link="logit" needs: '
+            "for probabilities of 0 or 1, pass clip=1e-6"
+        )
+
+    def __call__(self, means: AnyArray) -> AnyArray:
+        xp = module_of(means)
+        means = means if self.clip is None else xp.clip(means, self.clip, 1 - self.clip)
+        return xp.log(means) - xp.log1p(-means)
+
+
 @dataclass(frozen=True, eq=False)
 class Subgame:
     game: Game
     rows: Array  # positions in `game.rows`
     players: Array  # positions among the engine's players
     block: int
-    link: str  # "identity" or "logit"
+    link: Logit | None
     own_base: bool  # the empty coalition's worth comes from the imputer, and not from the background
 
     def of_rows(self, chosen: Array | slice) -> "Subgame":
@@ -34,15 +56,12 @@ class Subgame:
         members = np.zeros((len(coalitions), len(self.game.engine.players.names)), bool)
         members[:, self.players] = coalitions
         means = self.game.worth(members, self.rows)
-        if self.link == "identity":
+        if self.link is None:
             return means
-        inside = ((means > 0) & (means < 1)).all(axis=(1, 2))
-        if not inside.all():
+        if not (inside := self.link.takes(means).all(axis=(1, 2))).all():
             row = self.game.first_row + int(self.rows[np.argmin(runtime.to_host(inside))])
-            raise RowError(
-                row, 'gave a mean output outside the open interval (0, 1), which link="logit" needs'
-            )
-        return logit(means)
+            raise RowError(row, f"gave a mean output {self.link.complaint}")
+        return self.link(means)
 
     def ends(self) -> tuple[AnyArray, AnyArray]:
         """The worth of no player and that of all, each (rows, outputs)."""
@@ -51,7 +70,7 @@ class Subgame:
         return both[:, 0], both[:, 1]
 
 
-def subgames(game: Game, link: str, own_base: bool, numbers_per_row: int) -> Iterator[Subgame]:
+def subgames(game: Game, link: Logit | None, own_base: bool, numbers_per_row: int) -> Iterator[Subgame]:
     """Every row once, with others of its block that have the same active players and that fit in memory."""
     n_rows, first = len(game.rows), game.first_row
     most = max(4 * tile_bytes(runtime.is_device_array(game.rows)) // (8 * numbers_per_row), 1)
@@ -65,11 +84,6 @@ def subgames(game: Game, link: str, own_base: bool, numbers_per_row: int) -> Ite
             for part in row_slices(len(rows), most):
                 players = np.flatnonzero(active[rows[0]])
                 yield Subgame(game, start + np.array(rows[part]), players, block, link, own_base)
-
-
-def logit(probability: AnyArray) -> AnyArray:
-    xp = module_of(probability)
-    return xp.log(probability) - xp.log1p(-probability)
 
 
 def random_stream(seed: int, *purpose: int) -> np.random.Generator:

@@ -1,6 +1,8 @@
 """One column's cells as numbers: plain values, or the codes of category labels."""
 
+import datetime
 import numbers
+import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -61,6 +63,14 @@ def codes_of(column: Any, name: str, categories: Categories, first_row: int = 0)
         return hashed
     if all(value in known for value in distinct):  # spares a pass over all the labels
         return np.array([*(known[value] for value in distinct), np.nan])[places]
+    if categories.has_dates or any(isinstance(value, datetime.date) for value in distinct):
+        by_date = {date: label for label in known if (date := _as_date(label)) is not None}
+        for at, value in enumerate(distinct):
+            if value not in known and not (by_date and _as_date(value)):
+                kinds = "is not a date as year-month-day, which" if by_date else "is a date, which none of"
+                problem = f"{value!r} {kinds} the model's categories {'are' if by_date else 'is'}"
+                raise CellError(first_row + int(np.argmax(places == at)), name, problem)
+        distinct = [value if value in known else by_date.get(_as_date(value), value) for value in distinct]
     # A file does not say whether 7 is a number or a text, so each stands for the other.
     spelled = {_as_number(label): code for label, code in known.items() if _as_number(label) is not None}
     texts = all(isinstance(label, str) for label in known)
@@ -88,6 +98,13 @@ def _factorize(column: Any, name: str) -> tuple[Array, list[Hashable]]:
     except (TypeError, NotImplementedError):
         raise InputError(f"column {name!r} holds lists or other nested values") from None
     return places, distinct.tolist()
+
+
+def _as_date(value: Any) -> Any:
+    """None unless it is a date, or text that can mean only one."""
+    if isinstance(value, str) and re.match(r"\d{4}[-/]\d\d[-/]\d\d", value):
+        value = pd.to_datetime(value, errors="coerce")
+    return pd.Timestamp(value) if isinstance(value, datetime.date) and value is not pd.NaT else None
 
 
 def _as_number(value: Any) -> float | None:

@@ -1,6 +1,7 @@
 """What a model expects of its input."""
 
 import dataclasses
+import datetime
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +29,14 @@ class Categories:
     @functools.cached_property
     def codes(self) -> dict[Hashable, int]:
         return {label: code for code, label in enumerate(self.labels)}
+
+    @functools.cached_property
+    def has_dates(self) -> bool:
+        return any(isinstance(label, datetime.date) for label in self.labels)
+
+    @functools.cached_property
+    def has_long_integers(self) -> bool:
+        return any(isinstance(label, int) and abs(label) >= 2**53 for label in self.labels)
 
 
 @dataclass(frozen=True)

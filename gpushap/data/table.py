@@ -94,8 +94,19 @@ def _converted(convert: Callable[[Any], Any], X: Any) -> Any:
 
 
 def _arrow_to_pandas(X: Any) -> pd.DataFrame:
+    import pyarrow as pa
+
+    table = X.to_arrow() if hasattr(X, "to_arrow") else X
+    if not isinstance(table, pa.Table | pa.RecordBatch):
+        return table.to_pandas()
+    signed = [  # older releases of PyArrow cannot convert the unsigned codes that Polars gives
+        each.with_type(pa.dictionary(pa.int32(), each.type.value_type, each.type.ordered))
+        if pa.types.is_dictionary(each.type)
+        else each
+        for each in table.schema
+    ]
     # Left in separate blocks, numeric columns without nulls are not copied.
-    return (X.to_arrow() if hasattr(X, "to_arrow") else X).to_pandas(split_blocks=True)
+    return table.cast(pa.schema(signed, table.schema.metadata)).to_pandas(split_blocks=True)
 
 
 def _as_array(X: Any) -> Array:

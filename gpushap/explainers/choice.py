@@ -16,7 +16,7 @@ from gpushap.explainers.linear import LinearExplainer
 from gpushap.explainers.permutation import PermutationExplainer
 from gpushap.explainers.sampling import SamplingExplainer
 from gpushap.explainers.tree import TreeExplainer
-from gpushap.models.errors import NotAForest
+from gpushap.models.errors import NotAForest, refuse_path
 from gpushap.models.linear import is_linear_model
 from gpushap.models.unwrapping import final_model, holds_trees
 from gpushap.validation import (
@@ -46,6 +46,7 @@ def make_explainer(
     **options: Any,
 ) -> Any:
     """With `interactions`, "auto" chooses among the methods that give them."""
+    refuse_path(model)
     require_choice("method", method, ("auto", "tree", "linear", *_ANY_MODEL))
     options = plain_options(without_none(options)) | {"device": device}
     usual = ("auto",) if background is None else ("auto", "interventional")

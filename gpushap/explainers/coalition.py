@@ -10,15 +10,16 @@ import numpy as np
 
 from gpushap.coalitions.engine import Engine, Game, Imputer
 from gpushap.coalitions.images import Superpixels, as_pixels
-from gpushap.coalitions.subgame import Subgame, logit, subgames
+from gpushap.coalitions.subgame import Logit, Subgame, subgames
 from gpushap.errors import InputError
-from gpushap.results.building import expected_value, require_additive
+from gpushap.results.building import expected_value, require_additive, require_range
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.memory import require_memory
 from gpushap.runtime.progress import progress_bar
 from gpushap.runtime.settings import resolve_settings
 from gpushap.validation import (
     Groups,
+    real_number,
     require_choice,
     require_known,
 )
@@ -57,14 +58,17 @@ def table_engine(
     return Engine(model, data, settings, feature_names=feature_names, **options)
 
 
-def check_sums(game: Game, values: AnyArray, base: AnyArray, is_wanted: bool, link: str = "identity") -> None:
+def check_sums(
+    game: Game, values: AnyArray, base: AnyArray, is_wanted: bool, link: Logit | None = None
+) -> None:
     require_choice("check_additivity", is_wanted, (False, True))
     if is_wanted:
         outputs = game.predict(game.rows, np.arange(len(game.rows)))
-        require_additive(values, base, logit(outputs) if link == "logit" else outputs, game.first_row)
+        require_additive(values, base, link(outputs) if link else outputs, game.first_row)
 
 
 class CoalitionExplainer(EngineExplainer):
+    _clip: float | None = None
     _imputer: Imputer | None = None  # a subclass may set another rule for absent features
 
     def __init__(
@@ -81,8 +85,12 @@ class CoalitionExplainer(EngineExplainer):
         groups: Groups | None = None,
         progress: bool | None = None,
         batch_size: int | None = None,
+        clip: float | None = None,
     ) -> None:
         require_choice("link", link, ("identity", "logit"))
+        if clip is not None and link != "logit":
+            raise InputError('clip applies only with link="logit"')
+        self._clip = None if clip is None else real_number("clip", clip, 1e-16, 0.5)
         self.settings, self._link = resolve_settings(device, precision, n_jobs, progress), link
         build = partial(
             Engine, model, settings=self.settings, model_output=model_output, batch_size=batch_size
@@ -98,9 +106,10 @@ class CoalitionExplainer(EngineExplainer):
         else:
             self._engine = engine = build(data, feature_names=feature_names, groups=groups)
             self._n_players = int(engine.used_players().sum())
-            if link == "logit" and not ((engine.base > 0) & (engine.base < 1)).all():
+            if self._logit and not self._logit.takes(engine.base).all():
                 raise InputError(
-                    f'link="logit" needs probabilities, but the background\'s mean output is {engine.base}'
+                    f'link="logit" needs probabilities, but the background\'s mean output is {engine.base}, '
+                    + self._logit.complaint
                 )
         self._check_options()
 
@@ -115,7 +124,11 @@ class CoalitionExplainer(EngineExplainer):
         return expected_value(self._base(self._engine))
 
     def _base(self, engine: Engine) -> Array:
-        return logit(engine.base) if self._link == "logit" else engine.base
+        return self._logit(engine.base) if self._logit else engine.base
+
+    @property
+    def _logit(self) -> Logit | None:
+        return Logit(self._clip) if self._link == "logit" else None
 
     def _game(self, X: Any, first_row: int) -> Game:
         if self._engine is not None:
@@ -147,7 +160,7 @@ class CoalitionExplainer(EngineExplainer):
         errors = engine.xp.zeros(shape, self.settings.dtype) if with_errors else None
         base = engine.xp.zeros((n_rows, engine.n_outputs)) if own_base else self._base(engine)
         with progress_bar(n_rows, self.settings.progress) as advance:
-            for subgame in subgames(game, self._link, own_base, numbers_per_row * engine.n_outputs):
+            for subgame in subgames(game, self._logit, own_base, numbers_per_row * engine.n_outputs):
                 if own_base:
                     base[subgame.rows] = subgame.ends()[0]
                 if len(subgame.players):
@@ -158,5 +171,7 @@ class CoalitionExplainer(EngineExplainer):
                     for name in found.diagnostics.keys() & diagnostics.keys():
                         diagnostics[name][subgame.rows] = found.diagnostics[name]
                 advance(len(subgame.rows))
-        check_sums(game, values, base, check_additivity, self._link)
+        if values.dtype == np.float32:
+            require_range(values)
+        check_sums(game, values, base, check_additivity, self._logit)
         return game.explanation(values, base, method, errors, diagnostics, wanted)

@@ -87,7 +87,7 @@ class LimeExplainer(EngineExplainer):
         intercept, r_squared = xp.zeros(shape[::2]) + engine.place(engine.base), xp.ones(shape[::2])
         numbers_per_row = near.nsamples * (n_players // 8 + engine.n_outputs + 2)
         with progress_bar(len(values), self.settings.progress) as advance:
-            for subgame in subgames(game, "identity", False, numbers_per_row):
+            for subgame in subgames(game, None, False, numbers_per_row):
                 if len(subgame.players):
                     found, cells = self._fit(subgame), np.ix_(subgame.rows, subgame.players)
                     values[cells], errors[cells] = found.slopes.swapaxes(1, 2), found.error_std.swapaxes(1, 2)

@@ -8,7 +8,7 @@ import numpy as np
 from gpushap.coalitions.engine import Engine
 from gpushap.explainers.coalition import EngineExplainer, check_sums
 from gpushap.models.linear import import_linear
-from gpushap.results.building import expected_value
+from gpushap.results.building import expected_value, require_range
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.memory import require_memory, tile_bytes
 from gpushap.runtime.progress import progress_bar
@@ -77,5 +77,7 @@ class LinearExplainer(EngineExplainer):
         with progress_bar(shape[0], self.settings.progress) as advance:
             for done in in_threads(fill, row_slices(shape[0], size), threads):
                 advance(done)
+        if values.dtype == np.float32 and np.abs(self._slopes).max() > 1e15:
+            require_range(values)
         check_sums(game, values, engine.base, check_additivity)
         return game.explanation(values, engine.base, "linear")

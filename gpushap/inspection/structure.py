@@ -3,14 +3,18 @@
 import numpy as np
 
 from gpushap.coalitions.engine import Game
+from gpushap.coalitions.evaluator import require_agreement
 from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu import averaging as host
 from gpushap_kernels.cuda import averaging as device
+from gpushap_kernels.cuda import runtime
 from gpushap_kernels.cuda.routing import Router
 from gpushap_kernels.plans.coalitions import plan_linked_forest
 from gpushap_kernels.plans.paths import interacting_players, trace_paths
+
+_TRIAL_ROWS = 1024  # of the background, on which the CPU checks a GPU's first means
 
 
 class TreeSum:
@@ -20,7 +24,7 @@ class TreeSum:
         self._engine, self._forest, self._head = game.engine, evaluator.forest, evaluator.head
         forest, self._column_of = self._forest, game.engine.columns.column_of
         self._plan = plan_linked_forest(forest.trees, forest.routing, forest.intercept, "identity", 1.0)
-        self._background = self._as_model_sees(game.background)
+        self._background, self._is_checked = self._as_model_sees(game.background), False
 
     @classmethod
     def of(cls, game: Game) -> "TreeSum | None":
@@ -34,9 +38,17 @@ class TreeSum:
         columns = forest.routing.columns
         held = coalitions[:, engine.players.of_column[self._column_of[columns.feature]]]
         if engine.settings.device == "cuda":
-            means = device.tree_means(
-                self._plan, Router(forest.trees, forest.routing), points, held, self._background
-            )
+            router = Router(forest.trees, forest.routing)
+            means = device.tree_means(self._plan, router, points, held, self._background)
+            if not self._is_checked:
+                few = (
+                    points[:: len(points) // 8 + 1],
+                    held[:: len(held) // 4 + 1],
+                    self._background[:_TRIAL_ROWS],
+                )
+                expected = host.tree_means(self._plan, columns, *map(runtime.to_host, few), 1)  # type: ignore[call-arg, arg-type]
+                require_agreement(device.tree_means(self._plan, router, *few), expected, "means of trees")
+                self._is_checked = True
         else:
             means = host.tree_means(
                 self._plan, columns, points, held, self._background, engine.settings.threads

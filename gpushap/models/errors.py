@@ -1,5 +1,7 @@
 """Why a tree library's model may have no forest."""
 
+import os
+
 from gpushap.errors import ModelError
 
 
@@ -9,3 +11,11 @@ class NotAForest(ModelError):
 
 def unfitted(model: object) -> ModelError:
     return ModelError(f"This {type(model).__name__} is not fitted: train it before explaining it")
+
+
+def refuse_path(model: object) -> None:
+    if isinstance(model, str | os.PathLike):
+        raise ModelError(
+            f"{os.fspath(model)!r} is a path, not a model: load the file with its own library, "
+            "or pass it to gpushap.explain_file"
+        )

@@ -51,7 +51,7 @@ def identify(path: Path) -> Format:
         return PICKLE
     if start.startswith(b"version https://git-lfs"):
         raise ModelError("the file is a Git LFS pointer, not the model: run `git lfs pull`")
-    if start.startswith(b"binf"):
+    if start.startswith(b"binf") or re.search(rb"[\x04\x06\x08]\x00{7}(gbtree|dart|gblinear)", start):
         raise ModelError(
             "the file has XGBoost's old binary format: save it as JSON with XGBoost 3.0 or older"
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpushap.errors import ModelError
 from gpushap.models.file_formats import PICKLE, SKOPS, TRUST, Format, untrusted_types
-from gpushap.models.files import failures_explained
+from gpushap.models.files import ANSWER, failures_explained
 from gpushap.models.forest import Forest
 from gpushap.models.importing import NotAForest, import_forest, is_tree_model
 
@@ -15,12 +15,13 @@ from gpushap.models.importing import NotAForest, import_forest, is_tree_model
 _TREE_PARTS = {
     "sklearn.tree._tree.Tree",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.compose._column_transformer._RemainderColsList",
     "sklearn.utils.validation.check_array",
     "functools.partial",
 }
 
 
-def attempt(path: Path, kind: Format, trusted: bool) -> Forest | ModelError | None:
+def attempt(path: Path, kind: Format, trusted: bool) -> Forest | Exception | None:
     try:
         with failures_explained(kind):
             doubtful = untrusted_types(path) if kind == SKOPS and not trusted else set()
@@ -29,6 +30,8 @@ def attempt(path: Path, kind: Format, trusted: bool) -> Forest | ModelError | No
             if forest is None:
                 _refuse(doubtful)
             return forest
+    except OSError as error:
+        return error
     except ModelError as error:
         # A pickle may name classes that only the calling program defines, so that program tries again.
         return None if kind == PICKLE and error.__cause__ else error
@@ -52,7 +55,10 @@ def main() -> None:
         # XGBoost and LightGBM import scikit-learn if they can, which takes longer than all the rest.
         sys.modules["sklearn"] = None  # type: ignore[assignment]
     # Protocol 5 keeps arrays read-only.
-    Path(sys.argv[1]).write_bytes(pickle.dumps(attempt(path, kind, trusted), protocol=5))
+    answer = pickle.dumps(attempt(path, kind, trusted), protocol=5)
+    sys.stdout.flush()
+    with open(1, "wb", closefd=False) as pipe:
+        pipe.write(ANSWER + answer)
 
 
 if __name__ == "__main__":

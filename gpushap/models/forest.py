@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +30,10 @@ class Forest:
     output_names: tuple[str, ...] | None  # None for a model with one, unnamed, output
     offset_replaces_intercept: bool  # as with XGBoost's base_margin; otherwise a per-row offset adds to it
     source: str  # names the model in messages
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the model that vouches for it (`witness.py`), so that a worker needs no model library."""
+        return {name: value for name, value in vars(self).items() if name != "witness"}
 
     @property
     def n_outputs(self) -> int:

@@ -4,10 +4,11 @@ import importlib
 import sys
 
 from gpushap.errors import ModelError
-from gpushap.models.errors import NotAForest
+from gpushap.models.errors import NotAForest, refuse_path
 from gpushap.models.forest import Forest
 from gpushap.models.plugins import plugin_for
 from gpushap.models.self_check import checked
+from gpushap.models.witness import with_witness
 
 __all__ = ["NotAForest", "import_forest", "is_tree_model"]
 
@@ -35,6 +36,7 @@ def import_forest(model: object) -> Forest:
     """The model as a forest that has been checked against the model's own predictions."""
     if isinstance(model, Forest):
         return model
+    refuse_path(model)
     if (plugin := plugin_for(model)) is not None:
         return plugin(model)
     if (importer := _importer(model)) is None:
@@ -42,7 +44,12 @@ def import_forest(model: object) -> Forest:
             f"{type(model).__name__} is not a tree model that gpushap can read. It reads those of XGBoost, "
             "LightGBM, CatBoost and scikit-learn; gpushap.explain takes any other model, given a background."
         )
-    return checked(importlib.import_module(f"gpushap.models.{importer}").read(model))
+    if importer.startswith("sklearn") and not hasattr(sys.modules["sklearn.utils"], "get_tags"):
+        raise ModelError(
+            f"gpushap needs scikit-learn 1.6 or newer, and this is {sys.modules['sklearn'].__version__}"
+        )
+    read = importlib.import_module(f"gpushap.models.{importer}").read
+    return with_witness(checked(read(model)), model, lambda: read(model).forest)
 
 
 def _importer(model: object) -> str | None:

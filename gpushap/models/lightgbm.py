@@ -133,4 +133,13 @@ def _place(in_order: tuple[Categories, ...], infos: list[str], footer: str) -> d
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
     features = {j for j, info in enumerate(infos) if info != "none" and not info.startswith("[")}
     features |= set(map(int, declared[1].split(","))) if declared else set()
-    return dict(zip(sorted(features), in_order, strict=True)) if len(features) == len(in_order) else {}
+    if len(features) != len(in_order):
+        return {}
+    placed = dict(zip(sorted(features), in_order, strict=True))
+    # A column of plain numbers may be declared categorical, and an ordered category is split as numbers.
+    codes = {j: [int(code) for code in re.findall(r"-?\d+", infos[j])] for j in placed if infos[j][0] != "["}
+    return (
+        placed
+        if all(max(seen, default=0) < max(len(placed[j].labels), 1) for j, seen in codes.items())
+        else {}
+    )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpushap.errors import ModelError
-from gpushap.models.errors import unfitted
+from gpushap.models.errors import refuse_path, unfitted
 from gpushap.models.link import Link
 from gpushap.models.mlp import Network, build_network
 
@@ -23,6 +23,7 @@ def is_linear_model(model: object) -> bool:
 
 
 def import_linear(model: Any) -> Network:
+    refuse_path(model)
     if not is_linear_model(model):
         raise ModelError(
             f"{type(model).__name__} is not a linear model that gpushap can read. Pass scikit-learn's, "

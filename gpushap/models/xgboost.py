@@ -2,12 +2,14 @@
 
 import functools
 import itertools
+import json
 from typing import Any
 
 import numpy as np
 import xgboost
 
 from gpushap.data.schema import Categories, Schema
+from gpushap.errors import ModelError
 from gpushap.models import ubjson
 from gpushap.models.errors import NotAForest, unfitted
 from gpushap.models.forest import build_forest
@@ -25,12 +27,18 @@ _LINKS: dict[str, Link | None] = {
     "binary:hinge": None,
 }
 _PREDICTED_WITHOUT_LINK = ("multi:softmax", "binary:logitraw")  # a Booster gives labels, or the margin
+_VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 _UNSIGNED = (10, 12, 14, 16)  # the types of integer labels that UBJSON can only store as signed
 
 
 def read(model: Any) -> Imported:
     is_wrapper = not isinstance(model, xgboost.Booster)
     source = f"This {type(model).__name__}" if is_wrapper else "This XGBoost Booster"
+    if _VERSION < (2, 0):
+        raise ModelError(
+            f"gpushap needs XGBoost 2.0 or newer, and this is {xgboost.__version__}: "
+            "a newer one opens the models that it saves as JSON"
+        )
     if is_wrapper and not model.__sklearn_is_fitted__():
         raise unfitted(model)
     booster = model.get_booster() if is_wrapper else model
@@ -47,7 +55,7 @@ def read(model: Any) -> Imported:
     best = int(learner["attributes"].get("best_iteration", -1)) + 1 if is_wrapper else 0
     n_trees = stored["iteration_indptr"][best or -1]
     weights = boosting.get("weight_drop", stored.get("weight_drop", np.ones(n_trees)))
-    missing = float(np.float32(model.missing if is_wrapper else np.nan))
+    missing = float(np.float32(model.missing if is_wrapper else _stored_missing(learner)))
     trees = [
         _tree(stored["trees"][i], stored["tree_info"][i], weights[i], not np.isnan(missing))
         for i in range(n_trees)
@@ -83,10 +91,25 @@ def read(model: Any) -> Imported:
     )
 
 
+def _stored_missing(learner: dict[str, Any]) -> float:
+    """Before XGBoost 2.0, a wrapper's file kept its `missing`."""
+    missing = json.loads(learner["attributes"].get("scikit_learn", "{}")).get("missing")
+    return np.nan if missing is None else missing
+
+
+def predicts_without_link(model: Any) -> str | None:
+    """The objective, if it is one whose `predict` gives labels or the margin."""
+    booster = model if isinstance(model, xgboost.Booster) else model.get_booster()
+    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    return objective if objective in _PREDICTED_WITHOUT_LINK else None
+
+
 def _tree(stored: dict[str, Any], output: int, weight: float, has_marker: bool) -> Tree:
     left, right, conditions = stored["left_children"], stored["right_children"], stored["split_conditions"]
     value = conditions
     if (width := int(stored["tree_param"]["size_leaf_vector"])) > 1:
+        if "leaf_weights" not in stored:
+            raise ModelError("gpushap needs XGBoost 3.2 or newer to read trees with vector leaves")
         # The right child of a vector leaf is its row of `leaf_weights`.
         value = stored["leaf_weights"].reshape(-1, width)[np.where(left < 0, right, 0)]
         right = np.where(left < 0, -1, right)
@@ -143,7 +166,9 @@ def _labels(encoding: dict[str, Any]) -> tuple[Any, ...]:
             (values.astype(f"u{values.itemsize}") if encoding["type"] in _UNSIGNED else values).tolist()
         )
     text = encoding["values"].tobytes()
+    if not text.isascii() and _VERSION < (3, 3):  # cut in the wrong places, they may still decode
+        return ()
     try:
         return tuple(text[a:b].decode() for a, b in itertools.pairwise(encoding["offsets"]))
     except UnicodeDecodeError:
-        return ()  # XGBoost 3.2 counts characters as bytes, and so loses labels that are not ASCII
+        return ()  # XGBoost 3.1 and 3.2 count characters as bytes, and so lose labels that are not ASCII

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.data.feature_map import Players
-from gpushap.errors import ModelError
+from gpushap.errors import InputError, ModelError
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.arrays import on_host
 from gpushap_kernels.arrays import AnyArray, Array
@@ -86,3 +86,9 @@ def _player_inputs(inputs: Any, players: Players) -> Any:
         players.names, axis=1
     )
     return frame.assign(**{players.names[player]: np.nan for player in np.flatnonzero(size > 1)})
+
+
+def require_range(values: AnyArray, size: float = 1) -> None:
+    """For float32 values that should be of about that size."""
+    if values.size and (size < 1e-37 or not np.isfinite(float(values.max()) - float(values.min()))):
+        raise InputError('this model\'s values are beyond the range of float32: pass precision="float64"')

@@ -14,6 +14,7 @@ from gpushap.data.table import Table
 from gpushap.errors import InputError
 from gpushap.models.catboost_values import CatBoostValues
 from gpushap.models.unwrapping import Unwrapped
+from gpushap.models.witness import confirm
 from gpushap.runtime.arrays import on_host
 from gpushap.runtime.progress import progress_bar
 from gpushap.runtime.settings import Settings
@@ -125,6 +126,7 @@ class ForestRoute:
             None if scale is None or self._baseline is None else self._baseline.rescale(scale, shift, target)
         )
         rows, span = self.model.prepared(table), slice(0, table.n_rows)
+        confirm(forest, rows)
         return Job(rows, span, advance, rescale, self._settings.device, table.on_device), shift, target
 
     def _outputs(self, rows: Table, shift: Array, target: Array | None) -> Array:

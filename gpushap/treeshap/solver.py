@@ -10,6 +10,7 @@ import numpy as np
 
 from gpushap.data.table import Table
 from gpushap.models.forest import Forest
+from gpushap.results.building import require_range
 from gpushap.runtime.arrays import on_host
 from gpushap.runtime.memory import require_memory
 from gpushap.runtime.settings import Settings
@@ -160,5 +161,7 @@ class Solver:
         self._require_room(job, shape, advice)
         rescale = job.mixing if self._rescaled else None
         lines = self._engine.explain(schedule, readout, job, self._settings.threads, job.advance, rescale)
+        if self._settings.dtype == np.float32 and not 1e-30 < self._game.scale < 1e30:
+            require_range(lines, self._game.scale)
         lines = runtime.to_device(lines) if job.on_device else lines
         return lines.reshape(job.n_rows, *shape, self._n_outputs)

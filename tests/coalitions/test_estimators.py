@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 import gpushap
-from gpushap import ExactExplainer, InputError, KernelExplainer, PermutationExplainer, SamplingExplainer
+from gpushap import (
+    ExactExplainer,
+    InputError,
+    KernelExplainer,
+    ModelError,
+    PermutationExplainer,
+    SamplingExplainer,
+)
 from gpushap_kernels.cuda import runtime
 from tests.coalitions.models import data, entangled, random_forest, three_way
 from tests.oracles import assert_close, interaction_values, marginal_worth, shapley_values
@@ -253,3 +260,22 @@ def test_the_fewest_players_work(kind, n_players):
     slopes, options = np.arange(1, n_players + 1), {"l1_reg": "aic"} if kind is KernelExplainer else {}
     explainer = kind(lambda X: X @ slopes, np.zeros((1, n_players)), **options)
     assert_close(explainer.shap_values(np.ones(n_players)), slopes)
+
+
+@pytest.mark.parametrize("kind", [ExactExplainer, KernelExplainer])
+def test_clip_lets_the_logit_link_take_a_certain_prediction(kind, device):
+    def certain(X):
+        return np.clip(X[:, 0] + X[:, 1] * X[:, 2], 0, 1)
+
+    rows, background = np.array([[5.0, 1, 1], [0.5, 0, 1]]), np.array([[0.0, 0, 0], [0.2, 0.5, 1]])
+    with pytest.raises(ModelError, match="clip="):
+        kind(certain, background, link="logit", device=device)(rows)
+    worth = marginal_worth(certain, rows, background).clip(1e-3, 1 - 1e-3)
+    e = kind(certain, background, link="logit", clip=1e-3, device=device)(rows, check_additivity=True)
+    assert_close(e.values, shapley_values(np.log(worth / (1 - worth))))
+    assert kind(certain, background[:1], link="logit", clip=0.1).expected_value == pytest.approx(
+        np.log(1 / 9)
+    )
+    for options in ({"clip": 0.1}, {"clip": 0.6, "link": "logit"}):
+        with pytest.raises(InputError, match="clip"):
+            kind(certain, background, **options)

@@ -9,8 +9,8 @@ from sklearn.neural_network import MLPRegressor
 import gpushap
 from gpushap.coalitions.forests import ForestEvaluator
 from gpushap_kernels.cpu import averaging as host_averaging
+from gpushap_kernels.cuda import averaging, routing, runtime
 from gpushap_kernels.cuda import averaging as device_averaging
-from gpushap_kernels.cuda import runtime
 from tests.coalitions.models import entangled, random_forest
 from tests.inspection import naive
 from tests.models.zoo import ZOO, numbers
@@ -209,4 +209,17 @@ def test_a_failing_model_names_the_row():
     with pytest.raises(gpushap.ModelError, match=r"row 7 .* NaN"):
         gpushap.partial_dependence(
             lambda X: np.where((X[:, 0] == 14) & (X[:, 1] < 0), np.nan, 0), X, 1, [1, -1], batch_size=6
+        )
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "kind"), [(averaging, "tree_means", "average"), (routing.Router, "predict", "both")]
+)
+def test_a_gpu_that_disagrees_with_the_cpu_is_an_error(module, name, kind, host_gpu, monkeypatch):
+    tree = gpushap.Tree([1, -1, -1], [2, -1, -1], [0] * 3, [0] * 3, [0, 2, 4], [2, 1, 1])
+    sound = getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: sound(*arguments) + 0.1)
+    with pytest.raises(gpushap.DeviceError, match="differs from the CPU"):
+        gpushap.partial_dependence(
+            gpushap.forest_from_trees([tree], 1), np.arange(-3.0, 3)[:, None], 0, kind=kind, device="cuda"
         )

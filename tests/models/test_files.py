@@ -1,4 +1,5 @@
 import codecs
+import errno
 import gzip
 import json
 import os
@@ -8,12 +9,17 @@ import zipfile
 
 import catboost
 import joblib
+import numpy as np
 import pytest
 import skops.io
+import xgboost
 from sklearn import linear_model, pipeline, preprocessing
 
+import gpushap
 from gpushap import ModelError
 from gpushap.models import file_trial, files
+from gpushap.models.file_formats import Format
+from gpushap.models.file_trial import attempt
 from gpushap.models.files import load_model
 from gpushap.models.forest import Forest
 from tests.models.predicting import assert_predicts_alike
@@ -136,6 +142,8 @@ def test_a_pickle_of_something_else_is_named(saved, in_process):
 
 @pytest.mark.parametrize("name", ["sklearn_tree", "xgboost_regressor"])
 def test_types_that_skops_distrusts_need_the_flag(name, saved, in_process):
+    if name == "sklearn_tree":
+        pytest.importorskip("skops", "0.16", reason="earlier releases may trust trees")
     model = pipeline.make_pipeline(preprocessing.StandardScaler(), ZOO[name]().model)
     path = saved(model, "skops")
     with pytest.raises(ModelError, match=r"does not trust \((sklearn.tree|xgboost).*--allow-pickle"):
@@ -204,3 +212,46 @@ def test_a_missing_library_is_named(saved, in_process, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     with pytest.raises(ModelError, match=r"install gpushap\[lightgbm\]"):
         load_model(path)
+
+
+def test_the_missing_value_of_an_xgboost_1_wrapper_is_kept(tmp_path):
+    rows = np.random.default_rng(0).integers(-1, 5, (200, 2)).astype(float)
+    model = xgboost.XGBRegressor(n_estimators=3, missing=-1).fit(rows, 9 * (rows[:, 0] == -1) + rows[:, 0])
+    document = json.loads(model.get_booster().save_raw("json"))
+    document["learner"]["attributes"]["scikit_learn"] = json.dumps(
+        {"missing": -1, "_estimator_type": "regressor"}
+    )
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    np.testing.assert_allclose(
+        load_model(tmp_path / "old.json").raw_output(rows)[:, 0], model.predict(rows), atol=1e-5
+    )
+
+
+def test_xgboosts_old_binary_format_is_known_without_its_mark(tmp_path):
+    named = b"".join(len(name).to_bytes(8, "little") + name for name in (b"reg:squarederror", b"gbtree"))
+    (tmp_path / "model.bin").write_bytes(np.float32(0.5).tobytes() + bytes(132) + named + bytes(200))
+    with pytest.raises(ModelError, match="old binary format"):
+        load_model(tmp_path / "model.bin")
+
+
+def test_a_full_disk_is_not_blamed_on_the_model(tmp_path):
+    def read(path):
+        raise RuntimeError(f"util/file.cpp:9: (Error 28: {os.strerror(errno.ENOSPC)}) cannot write")
+
+    outcome = attempt(tmp_path, Format("CatBoost", "catboost", read), False)
+    assert type(outcome) is OSError and "damaged" not in str(outcome)
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        gpushap.explain,
+        gpushap.TreeExplainer,
+        gpushap.KernelExplainer,
+        gpushap.LinearExplainer,
+        gpushap.h_statistic,
+    ],
+)
+def test_a_path_in_place_of_a_model_is_called_that(take):
+    with pytest.raises(ModelError, match=r"'model\.json' is a path, not a model"):
+        take("model.json", np.ones((3, 2)))

@@ -39,6 +39,7 @@ def test_each_objective_has_its_intercept_and_link(objective, function):
 
 
 def test_a_classifier_that_saw_one_class_has_a_finite_intercept():
+    pytest.importorskip("xgboost", "3.2", reason="earlier releases refuse to train it")
     assert_predicts_alike(xgb(numbers()[0], np.zeros(300), xgboost.XGBClassifier))
 
 

@@ -188,6 +188,7 @@ def xgboost_two_targets():
 
 @case
 def xgboost_vector_leaves():
+    pytest.importorskip("xgboost", "3.2")
     X, y = numbers()
     return xgb(X, two_targets(X, y), multi_strategy="multi_output_tree")
 

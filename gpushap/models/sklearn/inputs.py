@@ -51,7 +51,9 @@ def on_codes(method: Callable[[Any], Any], schema: Schema) -> Predict:
         for feature, categories in schema.categories.items():
             codes = np.nan_to_num(rows[:, feature], nan=-1).astype(int)
             labels = pd.Series([*categories.labels, np.nan], dtype=object).take(codes)
-            frame[feature] = labels.set_axis(frame.index)
+            frame[feature] = (labels.infer_objects() if categories.has_dates else labels).set_axis(
+                frame.index
+            )
         return method(frame if schema.names is None else frame.set_axis(list(schema.names), axis=1))
 
     return predict
@@ -65,7 +67,7 @@ def _categories(model: Any) -> dict[int, Categories]:
     for feature, seen in zip(
         np.flatnonzero(model.is_categorical_).tolist(), encoder.categories_, strict=True
     ):
-        labels = seen.tolist()
+        labels = pd.Series(seen).tolist() if seen.dtype.kind == "M" else seen.tolist()
         if any(label is None for label in labels):
             raise NotAForest(
                 f"This {type(model).__name__} learnt None as a category of feature {feature}, but the tree "

@@ -1,0 +1,58 @@
+"""The input columns that a model other than a forest treats as categories, with their labels."""
+
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gpushap.models.catboost_values import is_catboost
+from gpushap.models.pipeline import is_pipeline, split_pipeline
+
+Labels: TypeAlias = dict[int, tuple[Hashable, ...] | None]  # None where the model keeps only their hashes
+_CHANGED = -1  # in place of an input's number, for a column that is no longer just that input
+
+
+def encoded_labels(model: Any) -> Labels:
+    model, found = getattr(model, "best_estimator_", model), dict[int, Any]()
+    if is_pipeline(model) and not (parts := split_pipeline(model))[0].steps:
+        model = parts[1]
+    count = len(model.feature_names_ or ()) if is_catboost(model) else getattr(model, "n_features_in_", 0)
+    _follow(model, np.arange(count), found)
+    found.pop(_CHANGED, None)
+    return found
+
+
+def _follow(step: Any, inputs: Any, found: Labels) -> Any:
+    """Notes the labels that a step takes. Gives the input behind each of its outputs, or None if unknown."""
+    name = type(step).__name__
+    if inputs is None or step is None or isinstance(step, str):
+        return np.arange(0) if isinstance(step, str) and step == "drop" else inputs
+    if is_pipeline(step):
+        for _, inner in step.steps:
+            inputs = _follow(inner, inputs, found)
+        return inputs
+    if name == "ColumnTransformer":
+        return _through_columns(step, inputs, found)
+    if name == "FeatureUnion":
+        for _, inner in step.transformer_list:
+            _follow(inner, inputs, found)
+    elif is_catboost(step) and len(step.feature_names_ or ()) == len(inputs):
+        found |= dict.fromkeys(inputs[step.get_cat_feature_indices()].tolist())
+    elif isinstance(known := getattr(step, "categories_", None), list) and len(known) == len(inputs):
+        for column, labels in zip(inputs.tolist(), known, strict=True):
+            found[column] = tuple(pd.Series(labels).dropna().tolist())
+    elif (name == "FunctionTransformer" and step.func is None) or (
+        name == "SimpleImputer" and not step.add_indicator and not pd.isna(step.statistics_).any()
+    ):
+        return inputs
+    return None
+
+
+def _through_columns(step: Any, inputs: Any, found: Labels) -> Any:
+    parts = [np.arange(0)]
+    for name, inner, _ in step.transformers_:
+        if width := step.output_indices_[name].stop - step.output_indices_[name].start:
+            outputs = _follow(inner, inputs[step._transformer_to_input_indices[name]], found)
+            parts.append(np.full(width, _CHANGED) if outputs is None else outputs)
+    return np.concatenate(parts)

@@ -1,0 +1,140 @@
+"""Holds a forest to its model's own `predict`, on a few of the user's real rows.
+
+The check at load gives the library made-up numbers. This one shows what that cannot: a subclass that changes
+its input, and a release that matches labels in another way.
+"""
+
+import copy
+import math
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpushap.data.table import Table, as_table
+from gpushap.errors import ModelError
+from gpushap.models.forest import Forest
+from gpushap_kernels.arrays import Array
+
+_ROWS = 32
+_GROWTH = 16  # a first batch of one row says little of later, larger ones
+_RARITY = 200  # times a check's own duration must pass before the next
+
+
+def with_witness(forest: Forest, model: Any, read_again: Callable[[], Forest] | None = None) -> Forest:
+    """With no known link, nothing says what `predict` should give."""
+    if forest.link is not None:
+        vars(forest)["witness"] = Witness(model, read_again)
+    return forest
+
+
+def confirm(forest: Forest, table: Table) -> None:
+    """Raises `ModelError` if the model disagrees. Most calls return at once."""
+    if (witness := vars(forest).get("witness")) is not None and witness.is_due(table.n_rows):
+        witness.check(forest, table)
+
+
+class Witness:
+    def __init__(self, model: Any, read_again: Callable[[], Forest] | None) -> None:
+        self._model, self._read_again = model, read_again
+        self._largest = self._next = 0.0
+
+    def is_due(self, n_rows: int) -> bool:
+        return n_rows > _GROWTH * self._largest or (n_rows > 0 and time.monotonic() > self._next)
+
+    def check(self, forest: Forest, table: Table) -> None:
+        started = time.monotonic()
+        places, rows = _sample(table)
+        if len(places) and (theirs := self._predict(forest, rows)) is not None:
+            matrix = as_table(rows, table.schema).matrix()
+            raw = forest.raw_output(forest.schema.rounded(matrix))
+            if (miss := _miss(forest, raw, theirs)) is not None:
+                if self._read_again and not np.array_equal(self._raw_now(matrix), raw):
+                    self._largest = self._next = math.inf
+                    return  # the model has been trained again, and the forest is of the one before
+                raise ModelError(
+                    f"{forest.source} cannot be explained by its trees: on row {places[miss[0]]:,} of a "
+                    f"batch they give {miss[1]:.9g}, but its own predict gives {miss[2]:.9g}. It may change "
+                    "its input, or come from a release that gpushap does not know. To explain it as a black "
+                    "box, pass `lambda X: model.predict(X)` and a background to gpushap.explain."
+                )
+        self._largest, now = max(self._largest, table.n_rows), time.monotonic()
+        self._next = now + _RARITY * (now - started)
+
+    def _raw_now(self, matrix: Array) -> Any:
+        assert self._read_again is not None
+        forest = self._read_again()
+        return (
+            forest.raw_output(forest.schema.rounded(matrix))
+            if forest.schema.n_features == matrix.shape[1]
+            else None
+        )
+
+    def _predict(self, forest: Forest, rows: Any) -> Array | None:
+        """None if the library refuses rows that gpushap reads, such as columns without names."""
+        model = self._model
+        if "estimators_" in vars(model):  # so that it prints nothing, and starts no workers
+            vars(model := copy.copy(model)).update(n_jobs=None, verbose=0)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                if hasattr(model, "score_samples"):
+                    found = -model.score_samples(rows.copy())
+                elif hasattr(model, "inplace_predict"):
+                    found = model.inplace_predict(rows.copy(), missing=forest.trees.blank[0])
+                else:
+                    found = getattr(model, "predict_proba", model.predict)(rows.copy())
+            found = np.hstack(found) if isinstance(found, list) else found
+            return np.asarray(found, np.float64).reshape(rows.shape[0], -1)
+        except Exception:  # the libraries' errors share no base class
+            return None
+
+
+def _sample(table: Table) -> tuple[Array, Any]:
+    """Some rows' places, and those rows. Cells that gpushap reads more kindly than a library are left out."""
+    places = np.unique(np.linspace(0, table.n_rows - 1, _ROWS).astype(np.int64))
+    inputs, schema = table.inputs, table.schema
+    if not isinstance(inputs, pd.DataFrame):
+        is_plain = not table.on_device and inputs.dtype.kind in "fiub"
+        return (places, inputs[places]) if is_plain else (places[:0], None)
+    rows = inputs.take(places)
+    rows = rows if (np.diff(table.order) > 0).all() else rows.take(np.argsort(table.order), axis=1)
+    if any(kind.kind not in "fiub" for j, kind in enumerate(rows.dtypes) if j not in schema.categories):
+        return places[:0], None
+    is_exact = np.ones(len(places), bool)
+    for j, known in schema.categories.items():
+        cells = rows.iloc[:, j]
+        if known.hashes is None:
+            is_exact &= [pd.isna(cell) or cell in known.codes for cell in cells.tolist()]
+        if schema.reads_category_codes:
+            rows.isetitem(j, cells.astype("category"))
+    return (places, rows) if is_exact.all() else (places[is_exact], rows[is_exact])
+
+
+def _miss(forest: Forest, raw: Array, theirs: Array) -> tuple[int, float, float] | None:
+    """A row and both outputs there, unless `predict` gives the raw output or its link."""
+    assert forest.link is not None
+    with np.errstate(over="ignore"):
+        linked = forest.link(raw)
+    size = np.abs(raw).max() + np.abs(forest.intercept).max() + np.abs(forest.trees.value).max(initial=0)
+    rounding, miss = (forest.trees.n_trees + 16) * np.finfo(np.float32).eps * size, None
+    for ours, slope in (
+        (raw, 1),
+        (
+            linked,
+            1
+            if forest.link.function == "identity"
+            else abs(forest.link.scale) * np.maximum(np.abs(linked), 1),
+        ),
+    ):
+        allowed = rounding * slope + 1e-6 * np.abs(ours)
+        found = theirs[:, 1:] if (ours.shape[1], theirs.shape[1]) == (1, 2) else theirs
+        if found.shape != ours.shape:
+            return None
+        wrong = np.argwhere(np.abs(ours - found) > allowed)
+        if not len(wrong):
+            return None
+        miss = int(wrong[0, 0]), float(ours[*wrong[0]]), float(found[*wrong[0]])
+    return miss
