@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -95,6 +96,23 @@ def test_rate(job, unbroken, timed, record):
     record.figure("Streaming, Parquet to Parquet", job.rows / streamed, "rows/s")
     record.figure("Streaming against the in-memory rate", 100 * in_memory / streamed, "%", at_least=70)
     record.figure("Streaming, the whole command with its start-up", unbroken, "s")
+
+
+def test_csv_rate(tmp_path, smoke, timed, record):
+    model, X = (
+        workloads.xgboost_model("flights", 6),
+        workloads.repeated("flights", 2000 if smoke else 3_000_000),
+    )
+    pyarrow.csv.write_csv(pa.Table.from_pandas(X), data := tmp_path / "flights.csv")
+    options, runs = {"device": "cpu", "progress": False}, itertools.count()
+    parsing = median_seconds(lambda: pyarrow.csv.read_csv(data))
+    in_memory = median_seconds(lambda: gpushap.explain(model, X, **options))
+    _, streamed = timed(lambda: gpushap.explain_file(model, data, tmp_path / str(next(runs)), **options))
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "0").prediction, model.predict(X), atol=2e-3)
+    record.figure("pyarrow.csv alone", len(X) / parsing, "rows/s")
+    record.figure("Streaming, CSV to Parquet", len(X) / streamed, "rows/s")
+    share = 100 * max(parsing, in_memory) / streamed
+    record.figure("Streaming CSV against the slower of pyarrow.csv and the engine", share, "%", at_least=50)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,11 +11,6 @@ import pandas as pd
 from gpushap.data.background import as_background
 from gpushap.runtime.arrays import on_host
 from gpushap_kernels.ensemble import Ensemble
-
-
-def of_file(path: str | os.PathLike[str]) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def of_value(value: Any) -> str:

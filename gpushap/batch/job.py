@@ -6,7 +6,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from gpushap.batch.fingerprints import of_file
 from gpushap.batch.gpus import on_every_gpu
 from gpushap.batch.origin import Origin
 from gpushap.batch.plan import make_plan
@@ -16,11 +15,12 @@ from gpushap.batch.writing import Explained, fill
 from gpushap.errors import InputError
 from gpushap.explainers.choice import plain_options
 from gpushap.models.forest import Forest
-from gpushap.readers.files import PathLike, require_outside
+from gpushap.readers.files import require_outside
 from gpushap.readers.spelling import Spelling
 from gpushap.readers.stream import Part, Stream
 from gpushap.results.folder import Folder, rows_in_a_part
 from gpushap.runtime.device import choose_device
+from gpushap.runtime.storage import PathLike, digest_of, locate
 from gpushap.validation import Interactions, read_interactions, require_choice, whole_number
 
 
@@ -76,7 +76,9 @@ def explain_file(
     require_outside(result.path, data)
 
     opened = open_model(model, method, allow_pickle)
-    origin = Origin(model, background, chosen, of_file(model) if is_path(model) else None)
+    origin = Origin(
+        model, background, chosen, digest_of(locate(model)).hexdigest() if is_path(model) else None
+    )
     sources = open_sources(opened, data, background, spelling, features, text, (*keep, *offset, *targets))
     labels = targets if _has_text_classes(opened) else ()
     stream = Stream(sources.files, sources.features, (*offset, *targets), labels, keep)

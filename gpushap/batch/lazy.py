@@ -47,9 +47,11 @@ def explain_dask(
     task = dask.delayed(
         _Task(explainer, options), name=f"gpushap-explainer-{uuid.uuid4().hex}", traverse=False
     )
-    partitions = {name: column.to_delayed() for name, column in beside.items()}
+    # Dask may join partitions when it optimises, and not alike in two collections.
+    X = X if beside else X.optimize()
+    partitions = {name: column.to_delayed(optimize_graph=False) for name, column in beside.items()}
     results, start = [], whole_number("first_row", first_row, 0)
-    for number, rows in enumerate(X.to_delayed()):
+    for number, rows in enumerate(X.to_delayed(optimize_graph=False)):
         columns = {name: each[number] for name, each in partitions.items()}
         results.append(dask.delayed(operator.call)(task, rows, start, columns))
         start = dask.delayed(operator.add)(start, dask.delayed(len)(rows))

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from gpushap.models.forest import Forest
 from gpushap.results.folder import Folder
 from gpushap.results.layout import from_arrow, stored_columns
 from gpushap.results.manifest import Manifest, read_manifest
+from gpushap.runtime.storage import Place, locate
 
 _ROUNDING = 1e-5  # of the largest value
 
@@ -57,7 +57,8 @@ def _model_digest(plan: Plan, folder: Folder) -> str | None:
     model, trial = plan.recipe.model, plan.trial
     if isinstance(model, Forest):
         return of_value(model)
-    if 0 in folder.finished_parts() and (stored := read_manifest(folder.path)).layout == plan.layout:
+    whole = (n for n in sorted(folder.finished_parts()) if folder.is_whole(n, folder.receipt(n)))
+    if next(whole, None) == 0 and (stored := read_manifest(folder.path)).layout == plan.layout:
         lines = folder.read_part(0, stored_columns(plan.layout))[0][: len(trial) * plan.layout.lines_per_row]
         first, scale = from_arrow(lines, plan.layout), np.abs(trial.values).max(initial=0)
         if first.shape == trial.shape and all(
@@ -69,7 +70,7 @@ def _model_digest(plan: Plan, folder: Folder) -> str | None:
 
 
 def _name(source: Any) -> str:
-    return str(source if is_path(source) else getattr(source, "__qualname__", type(source).__name__))
+    return str(locate(source) if is_path(source) else getattr(source, "__qualname__", type(source).__name__))
 
 
 def _as_json(options: dict[str, Any]) -> dict[str, Any]:
@@ -77,13 +78,13 @@ def _as_json(options: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(options, default=lambda v: v.tolist() if hasattr(v, "tolist") else repr(v)))
 
 
-def require_same_job(stored: Manifest, new: Manifest, folder: Path) -> None:
+def require_same_job(stored: Manifest, new: Manifest, folder: Place, any_data: bool = False) -> None:
     if not stored.fingerprints:
         raise InputError(f"{folder} holds a saved explanation: delete it, or choose a new or empty folder")
     changes = [
         f"the {name} has changed"
         for name in ("model", "data", "background")
-        if stored.fingerprints.get(name) != new.fingerprints[name]
+        if stored.fingerprints.get(name) != new.fingerprints[name] and not (any_data and name == "data")
     ]
     before, now = stored.run.get("options", {}), new.run["options"]
     changes += [

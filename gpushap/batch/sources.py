@@ -12,9 +12,10 @@ from gpushap.models.files import load_model
 from gpushap.models.forest import Forest
 from gpushap.models.importing import NotAForest, import_forest, is_tree_model
 from gpushap.readers.features import Features, features_of
-from gpushap.readers.files import File, PathLike, open_files
+from gpushap.readers.files import File, open_files
 from gpushap.readers.samples import read_rows
 from gpushap.readers.spelling import Spelling
+from gpushap.runtime.storage import PathLike
 
 _TYPING_ROWS = 10_000
 
@@ -62,7 +63,7 @@ def open_sources(
     known = open_files(rows, spelling, features.names, features.count) if is_path(rows) else []
     if known and not features.names:
         features = features.named_by(known[0], others)
-    files = open_files(data, spelling, features.names, features.count)
+    files = open_files(data, spelling, features.names, features.count, others)
     if spelling != Spelling() and all(file.is_typed for file in [*files, *known]):
         raise InputError("--encoding, --decimal and --na apply only to CSV files, and there are none")
     features = features.named_by(files[0], others).with_text(text)

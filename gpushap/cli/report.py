@@ -6,7 +6,7 @@ import click
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder")
 @click.option(
     "-o",
     "--out",
@@ -22,7 +22,7 @@ import click
     help="The class or target to describe, if there are several. By default the second of two, or the first.",
 )
 @click.option("--title", help="The page's heading.")
-def report(folder: Path, page: Path, output_name: str | None, title: str | None) -> None:
+def report(folder: str, page: Path, output_name: str | None, title: str | None) -> None:
     """Write one self-contained HTML page about a result FOLDER."""
     from gpushap.report import write_report
 

@@ -9,7 +9,6 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,7 +17,9 @@ import pyarrow.csv
 
 from gpushap.errors import InputError
 from gpushap.readers.headers import loosely
+from gpushap.readers.quotes import LONGEST_ROW, first_fault, may_hold_rows
 from gpushap.readers.spelling import Spelling, decimal_mark
+from gpushap.runtime.storage import Place
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50  # the header is among this many lines at the top
@@ -38,8 +39,9 @@ class _Line(NamedTuple):
 
 class CsvFile:
     is_typed = False
+    _is_sound = False  # known to have no stray quote
 
-    def __init__(self, path: Path, spelling: Spelling, names: Sequence[str], count: int | None) -> None:
+    def __init__(self, path: Place, spelling: Spelling, names: Sequence[str], count: int | None) -> None:
         """The header is the line with the model's `names` or, if it has none, with `count` columns."""
         self.path, self._spelling = path, spelling
         self._warnings: set[str] = set()
@@ -51,7 +53,7 @@ class CsvFile:
         self.row_labels: list[str] = [name for name in self.header if not name.strip()]
 
     def _sample(self) -> list[str]:
-        with io.TextIOWrapper(pa.input_stream(self.path), self._spelling.encoding) as text:
+        with io.TextIOWrapper(self.path.stream(), self._spelling.encoding) as text:
             lines = [*itertools.islice(text, _TITLE_LINES), *text.readlines(_SAMPLE_CHARACTERS)]
         return [line.removeprefix("\ufeff") for line in lines]
 
@@ -82,27 +84,49 @@ class CsvFile:
     def survey(self) -> tuple[str, int]:
         """A digest of the text, and its rows, if no line is blank and no cell spans lines."""
         digest, lines = hashlib.sha256(), 0
-        with pa.input_stream(self.path) as stream:
+        with self.path.stream() as stream:
             while block := stream.read(1 << 20):
                 digest.update(block)
                 lines += block.count(b"\n")
         return digest.hexdigest(), max(lines - self._header.number, 0)
 
-    def batches(self, places: Sequence[int], start: int) -> Iterator[tuple[int, list[pa.Array]]]:
+    def batches(
+        self, places: Sequence[int], start: int, n_numeric: int
+    ) -> Iterator[tuple[int, list[pa.Array]]]:
         """Those columns, with each batch's first row. Text has no index, so `start` spares nothing."""
-        if not self._body():
+        if not self._sample()[self._header.number :]:
             return
         row, blank, last = 0, 0, None
-        with self._reader(places) as reader:
-            for batch in reader:
-                filled = _without_blank_rows(batch)
-                yield row, [filled.column(place) for place in places]
-                row, blank = row + len(filled), blank + len(batch) - len(filled)
-                last = filled.column(0)[-1].cast(pa.binary()).as_py() if len(filled) else last
+        for batch in self._whole_batches(places, n_numeric):
+            filled = _without_blank_rows(batch)
+            yield row, [filled.column(place) for place in places]
+            row, blank = row + len(filled), blank + len(batch) - len(filled)
+            last = filled.column(0)[-1].cast(pa.binary()).as_py() if len(filled) else last
         if blank:
             self._warn_once(f"left out {blank:,} row{'s' * (blank > 1)} with every cell empty")
         if re.fullmatch(rb"(?i)\s*(grand )?(totals?|sum):?\s*", last or b""):
             self._warn_once(f"the last row ({row - 1:,}) looks like a total, but is explained as any other")
+
+    def _whole_batches(self, places: Sequence[int], n_numeric: int) -> Iterator[pa.RecordBatch]:
+        """Arrow neither minds a stray quote nor names a long cell's line, so in doubt the text is read."""
+        try:
+            with self._reader(places) as reader:
+                for batch in reader:
+                    if not self._is_sound and may_hold_rows(batch, self._header.separator):
+                        self._require_sound(n_numeric)
+                    yield batch
+        except pa.ArrowInvalid as error:
+            if "straddl" in str(error) or '"' in str(error):
+                self._require_sound(n_numeric)
+            raise
+
+    def _require_sound(self, n_numeric: int) -> None:
+        with io.TextIOWrapper(self.path.stream(), self._spelling.encoding, errors="replace") as text:
+            lines = itertools.islice(enumerate(text, 1), self._header.number, None)
+            fault = first_fault(lines, self._header.separator, len(self.header), n_numeric)
+        if fault:
+            raise InputError(f"{self.path}, {fault}")
+        self._is_sound = True
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warnings:
@@ -112,9 +136,10 @@ class CsvFile:
     def _reader(self, places: Sequence[int]) -> pa.RecordBatchReader:
         names = [str(place) for place in range(len(self.header))]
         return pyarrow.csv.open_csv(
-            pa.input_stream(self.path),
+            self.path.stream(),
             pyarrow.csv.ReadOptions(
                 column_names=names,
+                block_size=LONGEST_ROW,
                 skip_rows=self._header.number,
                 encoding=self._spelling.encoding,
                 use_threads=False,  # with threads, an error does not name its line
@@ -149,7 +174,7 @@ def _named_header(lines: list[_Line], names: Sequence[str]) -> _Line:
     )
 
 
-def _unnamed_header(lines: list[_Line], count: int | None, path: Path) -> _Line:
+def _unnamed_header(lines: list[_Line], count: int | None, path: Place) -> _Line:
     """The first line that is about as wide as the table."""
     widest = {line.separator: line.width for line in sorted(lines, key=lambda line: line.width)}
     least = min(max(count or 0, 2), max(widest.values()))

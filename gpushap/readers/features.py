@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from gpushap.data.cells import CellError
 from gpushap.data.names import require_distinct
-from gpushap.data.schema import Schema
+from gpushap.data.schema import Categories, Schema
 from gpushap.errors import InputError, listed
+from gpushap.models.labels import encoded_labels
 from gpushap.readers.files import File
 from gpushap.readers.headers import find_features, loosely
 from gpushap.readers.labels import UnseenLabels, as_hashed, texts
@@ -30,6 +31,8 @@ class Features:
     schema: Schema | None = None
     text: Mapping[int, Collection[str]] = field(default_factory=dict)  # each text column's known labels
     categorical: Collection[int] = ()  # the columns that are passed as pandas categories
+    # For a model that is no forest, the labels that it encodes. None: it takes any text just as it is.
+    encoded: Mapping[int, tuple[Hashable, ...] | None] = field(default_factory=dict)
     settled: bool = False  # whether every column that is not in `text` must hold numbers
 
     def named_by(self, file: File, others: Sequence[str]) -> "Features":
@@ -61,7 +64,7 @@ class Features:
             raise InputError("--text does not apply to this model, which says itself which columns are text")
         if unknown := [name for name in names if name not in self.names]:
             raise InputError(f"--text names {listed(unknown)}, which is not among the features")
-        return replace(self, text={**self.text, **{self.names.index(name): () for name in names}})
+        return replace(self, text={**{self.names.index(name): () for name in names}, **self.text})
 
     def typed_like(self, rows: Any) -> "Features":
         """Settles the columns' types by a background, or by the data's first rows."""
@@ -75,43 +78,57 @@ class Features:
         by_name = rows.rename(columns=str)
         columns = {j: by_name[name] for j, name in enumerate(self.names) if name in by_name}
         labels = {j: texts(column.unique()) for j, column in columns.items() if column.dtype.kind == "O"}
-        text = {**self.text, **{j: known for j, known in labels.items() if known}}
+        text = {**self.text, **{j: known.union(self.text.get(j, ())) for j, known in labels.items() if known}}
         categorical = [j for j, column in columns.items() if isinstance(column.dtype, pd.CategoricalDtype)]
         return replace(self, text=text, categorical=categorical, settled=True)
 
     @functools.cached_property
-    def _unseen(self) -> dict[int, UnseenLabels]:
-        categories = {} if self.schema is None else self.schema.categories
-        return {j: UnseenLabels(self.names[j], each) for j, each in categories.items() if not each.hashes}
+    def unseen(self) -> dict[int, UnseenLabels]:
+        """For each feature whose labels are known."""
+        known = {j: Categories(labels) for j, labels in self.encoded.items() if labels is not None}
+        categories = known if self.schema is None else self.schema.categories
+        return {
+            j: UnseenLabels(self.names[j], each, self.schema is None)
+            for j, each in categories.items()
+            if not each.hashes
+        }
 
     def convert(self, j: int, cells: pa.Array, file: File, spelling: Spelling, first_row: int) -> pa.Array:
         """Feature j's cells. Those that the file stores with a type are left to the explainer to check."""
         if pa.types.is_decimal(cells.type):
-            return cells.cast(pa.float64())
+            cells = cast(cells, pa.float64())
+        if is_bytes(cells.type):
+            cells = cells.cast(pa.string())
         if j not in self.text:
             parses = self.settled and cells.type == pa.string()
-            return self._numbers(cells, self.names[j], spelling, first_row) if parses else cells
-        if cells.type != pa.string():
-            return cells if self.settled else cells.cast(pa.string())
-        categories = None if self.schema is None else self.schema.categories.get(j)
-        if not file.is_typed and categories is not None and categories.hashes is not None:
-            return as_hashed(cells, categories)
-        if not file.is_typed:
-            cells = spelling.labels(cells, self.text[j])
-        if j in self._unseen:
-            self._unseen[j].check(cells, file.path, first_row)
+            cells = self._numbers(cells, j, spelling, first_row) if parses else cells
+        elif cells.type != pa.string():
+            cells = cells if self.settled else cells.cast(pa.string())
+        elif not file.is_typed and self.encoded.get(j, ()) is not None:
+            categories = None if self.schema is None else self.schema.categories.get(j)
+            is_hashed = categories is not None and categories.hashes is not None
+            cells = (
+                as_hashed(cells, categories)
+                if categories and is_hashed
+                else spelling.labels(cells, self.text[j])
+            )
+        if self.settled and j in self.unseen:
+            self.unseen[j].check(cells, file.path, first_row)
         return cells
 
-    def _numbers(self, cells: pa.Array, name: str, spelling: Spelling, first_row: int) -> pa.Array:
+    def _numbers(self, cells: pa.Array, j: int, spelling: Spelling, first_row: int) -> pa.Array:
+        name, categories = self.names[j], None if self.schema is None else self.schema.categories.get(j)
         try:
-            return spelling.numbers(cells, name, first_row, integers=self.schema is None)
+            return spelling.numbers(
+                cells, name, first_row, integers=self.schema is None or _has_long_labels(categories)
+            )
         except CellError as error:
             advice = f"; if the column holds labels, pass --text {name!r}" * (self.schema is None)
             raise CellError(error.row, name, error.problem + advice) from None
 
     def to_frame(self, table: pa.Table) -> pd.DataFrame:
         categories = [self.names[j] for j in self.categorical]
-        return table.rename_columns(self.names).to_pandas(categories=categories, use_threads=False)
+        return table.rename_columns(list(self.names)).to_pandas(categories=categories, use_threads=False)
 
 
 def features_of(model: Any, schema: Schema | None, given: Sequence[str] | None, background: Any) -> Features:
@@ -124,17 +141,48 @@ def features_of(model: Any, schema: Schema | None, given: Sequence[str] | None, 
             raise InputError(f"--features lists {len(given)} columns, but the model takes {count}")
         require_distinct(given)
         names, count = tuple(given), len(given)
-    if schema is None or len(schema.categories) < len(schema.categories_in_order):
+    if schema is None:
+        encoded = encoded_labels(getattr(model, "__self__", model))
+        text = {j: texts(labels or ()) for j, labels in encoded.items() if labels is None or texts(labels)}
+        return Features(names, count, text=text, encoded=encoded)
+    if len(schema.categories) < len(schema.categories_in_order):
         return Features(names, count, schema)
     return _of_forest(names, schema)
 
 
 def _of_forest(names: tuple[str, ...], schema: Schema) -> Features:
+    known = schema.categories
     text = {
-        j: texts(each.labels) for j, each in schema.categories.items() if each.hashes or texts(each.labels)
+        j: texts(each.labels)
+        for j, each in known.items()
+        if each.hashes or texts(each.labels) or each.has_dates
     }
-    categorical = list(schema.categories if schema.categories_in_order else text)
+    categorical = [
+        j for j, each in known.items() if schema.categories_in_order or j in text or _has_long_labels(each)
+    ]
     return Features(names, schema.n_features, schema, text, categorical, settled=True)
+
+
+def _has_long_labels(categories: Categories | None) -> bool:
+    """Whole numbers that a float cannot tell apart."""
+    return categories is not None and categories.has_long_integers
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    """Some writers store text so."""
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
+
+
+def cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Arrow's own cast of a decimal can miss the nearest float, and so a threshold. Its parser does not."""
+    is_decimal = pa.types.is_decimal(plain_type(cells.type)) and pa.types.is_floating(kind)
+    return (cells.cast(plain_type(cells.type)).cast(pa.string()) if is_decimal else cells).cast(kind)
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Each file, or row group, has a dictionary of its own, so only the values mean anything."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
 
 
 def _declared(model: Any, background: Any) -> tuple[tuple[str, ...], int | None]:

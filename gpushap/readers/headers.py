@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 from gpushap.errors import InputError, listed
+from gpushap.runtime.storage import Place
 
 
 def loosely(name: str) -> str:
@@ -13,7 +13,7 @@ def loosely(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
-def find_columns(wanted: Sequence[str], header: Sequence[str], path: Path) -> list[int]:
+def find_columns(wanted: Sequence[str], header: Sequence[str], path: Place) -> list[int]:
     """Each wanted column's position. The exact spelling wins; a loose one counts if it has no rival."""
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
@@ -35,7 +35,7 @@ def find_columns(wanted: Sequence[str], header: Sequence[str], path: Path) -> li
     return [found[name][0] for name in wanted]
 
 
-def find_features(features: Sequence[str], header: Sequence[str], path: Path) -> list[int]:
+def find_features(features: Sequence[str], header: Sequence[str], path: Place) -> list[int]:
     """As `find_columns`, where no column may stand for two."""
     places = find_columns(features, header, path)
     owner = dict(zip(places, features, strict=True))

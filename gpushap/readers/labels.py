@@ -1,9 +1,10 @@
 """Holds a file's labels against a forest's categories."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 
 from gpushap.data.cells import CellError, codes_of
 from gpushap.data.schema import Categories
+from gpushap.errors import listed
+from gpushap.runtime.storage import Place
 
 _TRUTHS = {"true": "1", "false": "0"}
 _log = logging.getLogger("gpushap")
@@ -41,23 +44,47 @@ class UnseenLabels:
 
     name: str
     categories: Categories
+    is_encoded: bool  # by a Pipeline's step, which has a rule of its own
+    _counts: Counter[Any] = field(default_factory=Counter)
+    _rows: int = 0
     _warned: bool = False
 
-    def check(self, cells: pa.Array, path: Path, first_row: int) -> None:
-        if self._warned or self.categories.unseen == "error":
+    def check(self, cells: pa.Array, path: Place, first_row: int) -> None:
+        if self.categories.unseen == "error":
             return
-        found = np.array(pc.unique(cells).drop_null().to_pylist(), object)
-        unseen = found[np.isnan(codes_of(found, self.name, replace(self.categories, unseen="missing")))]
-        if not len(unseen):
+        self._rows += len(cells)
+        found = {each["values"]: each["counts"] for each in pc.value_counts(cells.drop_null()).to_pylist()}
+        labels = np.array([label for label in found if label == label], object)
+        if self.is_encoded:
+            unseen = [label for label in labels if label not in self.categories.codes]
+        else:
+            codes = codes_of(labels, self.name, replace(self.categories, unseen="missing"))
+            unseen = labels[np.isnan(codes)].tolist()
+        self._counts.update({label: found[label] for label in unseen})
+        if self._warned or not unseen:
             return
         row = first_row + pc.index(cells, unseen[0]).as_py()
         problem = f"{unseen[0]!r} is not one of the model's categories"
-        if _is_code(unseen[0]) and not any(str(label)[:1].isdigit() for label in self.categories.labels):
+        if not self.is_encoded and self._are_codes(unseen, len(labels)):
             raise CellError(row, self.name, f"{problem}; a file holds labels, not codes")
         rule = "missing" if self.categories.unseen == "missing" else "one further category"
-        _log.warning(f"{path}, {CellError(row, self.name, problem)}, so it and any others count as {rule}")
+        outcome = "are left to its encoder" if self.is_encoded else f"count as {rule}"
+        _log.warning(f"{path}, {CellError(row, self.name, problem)}, so it and any others {outcome}")
         self._warned = True
 
+    def _are_codes(self, unseen: list[Any], n_distinct: int) -> bool:
+        labels = self.categories.labels
+        if not any(str(label)[:1].isdigit() for label in labels):
+            return str(unseen[0]).removesuffix(".0").isdigit()
+        return 1 < len(unseen) == n_distinct and all(label in range(len(labels)) for label in unseen)
 
-def _is_code(label: str) -> bool:
-    return label.removesuffix(".0").isdigit()
+    def restart(self) -> None:
+        self._counts, self._rows = Counter(), 0
+
+    def report(self) -> None:
+        if self._counts:
+            commonest = [label for label, _ in self._counts.most_common()]
+            _log.warning(
+                f"column {self.name!r}: {self._counts.total():,} of the {self._rows:,} rows read have a "
+                f"label that the model never saw: {listed(commonest, 5)}"
+            )

@@ -1,14 +1,13 @@
 """One Parquet file, with the columns that the names of its folders give it (`year=2024/`)."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpushap.readers.spelling import Spelling
+from gpushap.readers.spelling import Spelling, TypedSpelling
+from gpushap.runtime.storage import Place, digest_of
 
 _BATCH_CELLS = 1 << 20
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -17,7 +16,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 class ParquetFile:
     is_typed = True
 
-    def __init__(self, path: Path, spelling: Spelling, folders: Sequence[str]) -> None:
+    def __init__(self, path: Place, spelling: Spelling, folders: Sequence[str]) -> None:
         self.path, self._spelling = path, spelling
         with self._open() as file:
             stored, self._rows = file.schema_arrow, file.metadata.num_rows
@@ -30,19 +29,25 @@ class ParquetFile:
 
     def _open(self) -> pq.ParquetFile:
         # Read through a buffer, a row group of any size takes little memory.
-        return pq.ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False)
+        return pq.ParquetFile(
+            self.path.path,
+            buffer_size=1 << (18 if self.path.is_local else 22),
+            pre_buffer=False,
+            filesystem=self.path.system,
+        )
 
     def spelling(self, numeric: Sequence[int]) -> Spelling:
-        return self._spelling
+        return TypedSpelling(**vars(self._spelling))
 
     def survey(self) -> tuple[str, int]:
         """A digest of the file, and its rows."""
-        with self.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
+        digest = digest_of(self.path)
         digest.update(repr(self._constants).encode() * bool(self._constants))
         return digest.hexdigest(), self._rows
 
-    def batches(self, places: Sequence[int], start: int) -> Iterator[tuple[int, list[pa.Array]]]:
+    def batches(
+        self, places: Sequence[int], start: int, n_numeric: int
+    ) -> Iterator[tuple[int, list[pa.Array]]]:
         """Those columns, with each batch's first row. Row groups that end before `start` are not read."""
         names = [self.header[place] for place in places]
         stored = [name for name in dict.fromkeys(names) if name not in self._constants]

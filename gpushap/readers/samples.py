@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpushap.readers.features import Features
+from gpushap.readers.features import Features, is_bytes, plain_type
 from gpushap.readers.files import File
 from gpushap.readers.headers import find_features
-from gpushap.readers.stream import Stream, plain_type
+from gpushap.readers.stream import Stream
 
 _log = logging.getLogger("gpushap")
 
@@ -29,7 +29,11 @@ def read_rows(files: list[File], features: Features, limit: int | None = None) -
 def _typed(features: Features, file: File, unparsed: pd.DataFrame) -> Features:
     places = find_features(features.names, file.header, file.path)
     kinds = [file.schema.field(place).type for place in places]
-    text = [j for j, kind in enumerate(kinds) if plain_type(kind) == pa.string() and j not in features.text]
+    text = [
+        j
+        for j, kind in enumerate(kinds)
+        if (plain_type(kind) == pa.string() or is_bytes(plain_type(kind))) and j not in features.text
+    ]
     if not file.is_typed:
         spelling = file.spelling(places)
         cells = {j: pa.array(unparsed[features.names[j]], pa.string()) for j in text}

@@ -1,6 +1,7 @@
 """Cells of text as numbers, labels or missing values."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -61,10 +62,11 @@ class Spelling:
         raise CellError(first_row + row, name, self._complaint(text[row].as_py()))
 
     def _plain(self, text: Any) -> Any:
-        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "−", "-")
-        text = pc.if_else(
-            pc.is_in(text, pa.array([word.lower() for word in (*_MISSING, *self.na)])), None, text
+        text, missing = (
+            pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(each)), "−", "-")
+            for each in (text, pa.array([*_MISSING, *self.na]))
         )
+        text = pc.if_else(pc.is_in(text, missing), None, text)
         if self.decimal == ",":  # a point may then mark thousands, so it must not pass as a decimal mark
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         return pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
@@ -78,7 +80,15 @@ class Spelling:
             )
         if re.search(r"[1-9]", cell):
             return f"{cell!r} is not a number: write digits alone, with any sign before them and no unit"
-        return f"{cell!r} is not a number; if it stands for a missing value, pass --na {cell.strip()!r}"
+        word = shlex.quote(cell.strip())
+        return f"{cell!r} is not a number; if it stands for a missing value, pass --na {word}"
+
+
+class TypedSpelling(Spelling):
+    """Of text in a file that has types of its own, and so takes none of the options for CSV."""
+
+    def _complaint(self, cell: str) -> str:
+        return f"{cell!r} is not a number: store the column as numbers, with nulls where they are missing"
 
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str:

@@ -1,16 +1,18 @@
 """Many files as one table, cut into parts of a fixed number of rows."""
 
 import contextlib
+import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from gpushap.data.cells import rows_from
 from gpushap.data.table import as_table
 from gpushap.errors import InputError
-from gpushap.readers.features import Features
+from gpushap.readers.features import Features, cast, plain_type
 from gpushap.readers.files import File, naming_faults
 from gpushap.readers.headers import find_columns, find_features
 
@@ -21,6 +23,7 @@ class Part:
     X: pd.DataFrame
     extras: pd.DataFrame  # targets and offsets
     kept: pa.Table  # as the file has them
+    checksum: int  # of all three
 
 
 class Stream:
@@ -39,11 +42,15 @@ class Stream:
     ) -> None:
         self._files, self._features, self._extras, self._keep = files, features, extras, keep
         self._numbers = {j: name for j, name in enumerate(extras, len(features.names)) if name not in labels}
+        self._numeric = [j for j in range(len(features.names)) if j not in features.text] + list(
+            self._numbers
+        )
         self._places = {
             file: find_features(features.names, file.header, file.path)
             + find_columns([*extras, *keep], file.header, file.path)
             for file in files
         }
+        self.unseen = list(features.unseen.values())
         self._stamps = {file: _stamp(file) for file in files}
         self._schema = self._common_schema()
 
@@ -104,8 +111,9 @@ class Stream:
             end = 0
             with naming_faults(file.path):
                 convert = self._converter(file)
-                for row, columns in file.batches(self._places[file], start):
-                    self._require_unchanged(file)
+                for row, columns in file.batches(self._places[file], start, len(self._numeric)):
+                    if file.path.is_local:  # an object's store is asked only at the end
+                        self._require_unchanged(file)
                     end, skip = row + len(columns[0]), max(start - row, 0)
                     if row + skip < end:
                         yield convert([column[skip:] for column in columns], row + skip)
@@ -118,11 +126,10 @@ class Stream:
 
     def _converter(self, file: File) -> Callable[[list[pa.Array], int], pa.Table]:
         features, places = self._features, self._places[file]
-        numeric = [j for j in range(len(features.names)) if j not in features.text] + list(self._numbers)
-        spelling = file.spelling([places[j] for j in numeric])
+        spelling = file.spelling([places[j] for j in self._numeric])
 
         def convert(columns: list[pa.Array], row: int) -> pa.Table:
-            columns = [column.cast(field.type) for column, field in zip(columns, self._schema, strict=True)]
+            columns = [cast(column, field.type) for column, field in zip(columns, self._schema, strict=True)]
             for j in range(len(features.names)):
                 columns[j] = features.convert(j, columns[j], file, spelling, row)
             for j, name in self._numbers.items():
@@ -138,20 +145,32 @@ class Stream:
         return Part(
             first_row,
             self._features.to_frame(table.select(range(first))),
-            table.select(range(first, second)).rename_columns(self._extras).to_pandas(use_threads=False),
-            table.select(range(second, table.num_columns)).rename_columns(self._keep),
+            table.select(range(first, second))
+            .rename_columns(list(self._extras))
+            .to_pandas(use_threads=False),
+            table.select(range(second, table.num_columns)).rename_columns(list(self._keep)),
+            _checksum(table),
         )
 
 
 def _stamp(file: File) -> tuple[int, int]:
-    status = file.path.stat()
-    return status.st_size, status.st_mtime_ns
+    info = file.path.info()
+    return info.size, info.mtime_ns
 
 
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """Each file, or row group, has a dictionary of its own, so only the values mean anything."""
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
+def _checksum(table: pa.Table) -> int:
+    """The same for the same cells, however the table is cut into chunks."""
+    total = 0
+    for column in table.columns:
+        if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
+            pieces = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
+        else:
+            pieces = [
+                pa.record_batch([column.combine_chunks().take(np.arange(len(column)))], [""]).serialize()
+            ]
+        for piece in pieces:
+            total = zlib.crc32(piece, total)
+    return total
 
 
 def _promoted(*kinds: pa.DataType) -> pa.DataType:

@@ -7,6 +7,7 @@ from gpushap.analysis.blocks import Output, Result, blocks
 from gpushap.analysis.survey import survey
 from gpushap.errors import GpushapError, InputError
 from gpushap.results.explanation import Explanation
+from gpushap.runtime.storage import locate
 
 _SAMPLE_ROWS = 5000
 
@@ -24,13 +25,15 @@ def write_report(
         from gpushap.report.sections import sections
     except ModuleNotFoundError as error:
         raise GpushapError(f'a report needs {error.name}: install gpushap with its "plot" extra') from error
+    if not locate(path).is_local:
+        raise InputError(f"the report must go to a local file, not to {locate(path)}")
     page = Path(path)
     _check_destination(page, result)
     if output is None:
         names = next(blocks(result)).output_names or ["0"]
         output = names[len(names) == 2]
     found = survey(result, output, _SAMPLE_ROWS, pairs=True)
-    folder = None if isinstance(result, Explanation) else Path(result)
+    folder = None if isinstance(result, Explanation) else locate(result)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("gpushap.report", "."),
         autoescape=True,
@@ -39,7 +42,7 @@ def write_report(
         lstrip_blocks=True,
     )
     html = templates.get_template("page.html").render(
-        title=title or ("Attributions" + (f": {folder.resolve().name}" if folder else "")),
+        title=title or ("Attributions" + (f": {folder.name}" if folder else "")),
         n_rows=found.n_rows,
         n_features=len(found.ranking),
         output=next(iter(found.sample.output_names or ()), None),
@@ -54,7 +57,7 @@ def _check_destination(page: Path, result: Result) -> None:
         raise InputError(f"the report must go to a file whose name ends in .html, not to {page}")
     if not page.parent.is_dir():
         raise InputError(f"the report cannot be written: there is no folder {page.parent}")
-    if isinstance(result, str | os.PathLike) and Path(result).resolve() in page.resolve().parents:
+    if isinstance(result, str | os.PathLike) and locate(page).lies_in(locate(result)):
         raise InputError(f"write the report outside {result}: a result folder must hold only its own files")
 
 

@@ -1,14 +1,14 @@
 """The section that says how a result was made."""
 
 import json
-from pathlib import Path
 
 from gpushap.analysis.survey import Survey
 from gpushap.report.parts import Section, Table
 from gpushap.results.manifest import Manifest, read_manifest
+from gpushap.runtime.storage import Place
 
 
-def provenance(found: Survey, folder: Path | None) -> Section:
+def provenance(found: Survey, folder: Place | None) -> Section:
     sample = found.sample
     facts = {
         "Method": sample.method,

@@ -1,7 +1,6 @@
 """The sections of the report, each made from one survey of the result."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,13 +16,14 @@ from gpushap.plots.wording import level, number, rows_remark
 from gpushap.report.parts import Picture, Section, Table, draw
 from gpushap.report.provenance import provenance
 from gpushap.results.explanation import Explanation
+from gpushap.runtime.storage import Place
 
 _WIDE, _TILE = 10.0, 5.8  # inches
 _LISTED, _TABULATED, _DEPENDENCES, _RELATED = 15, 1000, 6, 10
 _CLUSTERS, _CLUSTERED_ROWS = 5, 2000
 
 
-def sections(found: Survey, folder: Path | None) -> list[Section]:
+def sections(found: Survey, folder: Place | None) -> list[Section]:
     makers = (_importance, _summary, _dependence, _clusters, _relations, _notable_rows)
     return [*filter(None, (make(found) for make in makers)), provenance(found, folder)]
 

@@ -1,25 +1,29 @@
 """The files of a result folder, and the one writer that may change them."""
 
+import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.fs import FileType
 
 from gpushap.errors import InputError, listed
 from gpushap.results.details import details_to_arrow
 from gpushap.results.explanation import Explanation, all_on_host, with_all_axes
 from gpushap.results.layout import Layout, to_arrow
 from gpushap.results.manifest import MANIFEST, Manifest
+from gpushap.runtime.storage import PENDING, PathLike, Place, locate
 
 # Readers of Parquet folders pass over names that start with "_" or ".".
-_DETAILS, _LOCK, _PENDING = "_details", "_lock", "_pending"
-_PART = re.compile(r"part-(\d{8})\.parquet")
+_DETAILS, _LOCK = "_details", "_lock"
+_PART, _NUMBER = re.compile(r"part-(\d{8})\.parquet"), re.compile(r"\d{8}")
 _MOST_PART_ROWS, _MOST_PART_CELLS = 1 << 17, 1 << 24
 
 
@@ -30,24 +34,37 @@ def rows_in_a_part(e: Explanation) -> int:
     return min(1 << max(_MOST_PART_CELLS // max(cells, 1), 1).bit_length() - 1, _MOST_PART_ROWS)
 
 
-class Folder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+class Receipt(NamedTuple):
+    """What a part was made from, and the CRC-32 of its two files. Saved and older results have none."""
 
-    def part_path(self, number: int) -> Path:
+    recipe: str  # a digest of the model, the background and the options
+    data: str  # and one of all the data
+    rows: int  # the CRC-32 of its own input
+    files: list[int]
+
+
+class Folder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = locate(path)
+
+    def part_path(self, number: int) -> Place:
         return self.path / f"part-{number:08d}.parquet"
 
-    def details_path(self, number: int) -> Path:
+    def details_path(self, number: int) -> Place:
         return self.path / _DETAILS / f"part-{number:08d}.arrow"
 
+    def _receipt_path(self, number: int) -> Place:
+        return self.path / _DETAILS / f"receipt-{number:08d}.json"
+
     def _written_parts(self) -> list[int]:
-        return [int(match[1]) for name in os.listdir(self.path) if (match := _PART.fullmatch(name))]
+        return [int(match[1]) for entry in self.path.entries() if (match := _PART.fullmatch(entry.base_name))]
 
     def holds_values(self) -> bool:
         return bool(self._written_parts())
 
     def finished_parts(self) -> set[int]:
-        return {number for number in self._written_parts() if self.details_path(number).exists()}
+        details = {entry.base_name for entry in (self.path / _DETAILS).entries()}
+        return {number for number in self._written_parts() if self.details_path(number).name in details}
 
     def leading_parts(self) -> int:
         """How many parts are finished before the first that is not."""
@@ -56,22 +73,26 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Makes the folder if need be. The operating system frees the lock if the process dies."""
+        """Makes the folder if need be. The operating system frees the lock if the process dies.
+
+        Object storage has no locks, so there a job watches the manifest and the receipts instead.
+        """
         self.refuse_other_files()
-        self.path.mkdir(parents=True, exist_ok=True)
+        if not self.path.is_local:
+            yield
+            return
+        os.makedirs(self.path.path, exist_ok=True)
         try:
-            held = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+            held = filelock.FileLock((self.path / _LOCK).path).acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(f"another job is writing to {self.path}: wait for it, or stop it") from None
         with held:
             yield
 
     def refuse_other_files(self) -> None:
-        if not self.path.exists():
-            return
-        if not self.path.is_dir():
+        if self.path.info().type not in (FileType.NotFound, FileType.Directory):
             raise InputError(f"{self.path} is a file, but a result needs a folder")
-        others = set(os.listdir(self.path)) - {_LOCK, _PENDING, ".DS_Store"}
+        others = {entry.base_name for entry in self.path.entries()} - {_LOCK, PENDING, ".DS_Store"}
         if MANIFEST in others:
             others = {name for name in others - {MANIFEST, _DETAILS} if not _PART.fullmatch(name)}
         if others:
@@ -80,47 +101,80 @@ class Folder:
                 "move them, or choose a new or empty folder"
             )
 
-    def read_part(self, number: int, columns: list[str]) -> tuple[pa.Table, pa.Table]:
+    def read_part(self, number: int, columns: list[str] | None) -> tuple[pa.Table, pa.Table]:
         """Those columns of the results, and the details."""
         try:
-            with pq.ParquetFile(self.part_path(number)) as file:
+            with self.part_path(number).open() as source, pq.ParquetFile(source) as file:
                 results = file.read(columns)
-            # Mapped, so that the inputs of rows and features that are not chosen stay on disk.
-            return results, pa.ipc.open_file(pa.memory_map(str(self.details_path(number)))).read_all()
+            return results, pa.ipc.open_file(self.details_path(number).read()).read_all()
         except (pa.ArrowException, OSError) as error:
             raise self.damaged(number, error) from None
 
     def damaged(self, number: int, cause: object) -> InputError:
         return InputError(
             f"{self.part_path(number)} is damaged ({cause}): "
-            "delete it if it is there, and run the job again, which remakes only the missing parts"
+            "run the job again, which remakes only the parts that are missing or damaged"
         )
 
-    def write_manifest(self, manifest: Manifest) -> None:
-        self._write(self.path / MANIFEST, lambda file: file.write(manifest.to_json().encode()))
-
-    def write_part(self, number: int, e: Explanation, layout: Layout, kept: pa.Table | None = None) -> None:
-        e = with_all_axes(all_on_host(e))
-        results, details = to_arrow(e, layout, kept), details_to_arrow(e, layout)
-        self.details_path(number).parent.mkdir(exist_ok=True)
-        self._write(self.details_path(number), lambda file: _write_details(details, file))
-        self._write(self.part_path(number), lambda file: _write_results(results, layout, file))
-
-    def _write(self, path: Path, write: Callable[[pa.NativeFile], object]) -> None:
-        """The file appears whole or not at all, even if the power fails."""
-        pending = self.path / _PENDING
+    def receipt(self, number: int) -> Receipt | None:
+        """One that cannot be read vouches for nothing."""
+        if not (path := self._receipt_path(number)).info().is_file:
+            return None
         try:
-            with pa.OSFile(str(pending), "wb") as file:
-                write(file)
-                os.fsync(file.fileno())
-            pending.replace(path)
-        finally:
-            pending.unlink(missing_ok=True)
+            return Receipt(**json.loads(path.read().to_pybytes()))
+        except (ValueError, TypeError):
+            return Receipt("", "", 0, [])
+
+    def is_whole(self, number: int, receipt: Receipt | None) -> bool:
+        if receipt is not None:
+            files = self.part_path(number), self.details_path(number)
+            return receipt.files == [zlib.crc32(file.read()) for file in files]
+        try:
+            self.read_part(number, None)[1].validate(full=True)
+        except (InputError, pa.ArrowException):
+            return False
+        return True
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        (self.path / MANIFEST).write(manifest.to_json().encode())
+
+    def write_receipt(self, number: int, receipt: Receipt) -> None:
+        self._receipt_path(number).write(json.dumps(receipt._asdict()).encode(), durable=False)
+
+    def write_part(
+        self,
+        number: int,
+        e: Explanation,
+        layout: Layout,
+        kept: pa.Table | None = None,
+        origin: Receipt | None = None,
+    ) -> Receipt | None:
+        """The results come last, so that a part is whole if they are there."""
+        e = with_all_axes(all_on_host(e))
+        results, details = (
+            _results_file(to_arrow(e, layout, kept), layout),
+            _details_file(details_to_arrow(e, layout)),
+        )
+        if origin is not None:
+            origin = origin._replace(files=[zlib.crc32(results), zlib.crc32(details)])
+            self.write_receipt(number, origin)
+        self.details_path(number).write(details)
+        self.part_path(number).write(results)
+        return origin
+
+    def keep_only(self, numbers: Collection[int]) -> None:
+        details = (_NUMBER.search(entry.base_name) for entry in (self.path / _DETAILS).entries())
+        for number in {*self._written_parts(), *(int(match[0]) for match in details if match)}.difference(
+            numbers
+        ):
+            for file in (self.part_path(number), self.details_path(number), self._receipt_path(number)):
+                file.delete()
 
 
-def _write_results(table: pa.Table, layout: Layout, file: pa.NativeFile) -> None:
+def _results_file(table: pa.Table, layout: Layout) -> pa.Buffer:
     """Attributions hardly compress, so they are written plain, which costs little more than a copy."""
     labels = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+    file = pa.BufferOutputStream()
     pq.write_table(
         table,
         file,
@@ -130,8 +184,11 @@ def _write_results(table: pa.Table, layout: Layout, file: pa.NativeFile) -> None
         write_statistics=["row", *layout.keep],
         write_batch_size=1 << 14,
     )
+    return file.getvalue()
 
 
-def _write_details(table: pa.Table, file: pa.NativeFile) -> None:
+def _details_file(table: pa.Table) -> pa.Buffer:
+    file = pa.BufferOutputStream()
     with pa.ipc.new_file(file, table.schema, options=pa.ipc.IpcWriteOptions(unify_dictionaries=True)) as out:
         out.write_table(table)
+    return file.getvalue()

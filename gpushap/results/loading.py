@@ -64,7 +64,8 @@ class _Result:
     def __init__(
         self, path: str | os.PathLike[str], features: Sequence[str | int] | None, allow_unfinished: bool
     ) -> None:
-        self.folder, self.manifest = Folder(path), read_manifest(path)
+        self.folder = Folder(path)
+        self.manifest = read_manifest(self.folder.path)
         self.layout = _chosen(self.manifest.layout, features)
         self._omits = self.manifest.omits_features or len(self.layout.feature_names) < len(
             self.manifest.layout.feature_names
@@ -80,8 +81,8 @@ class _Result:
             self.n_rows = (leading - 1) * self.manifest.part_rows + len(self.read(leading - 1)[1])
         if not (allow_unfinished and leading):
             raise InputError(
-                f"the result in {path} is unfinished, with {self.n_rows:,} rows so far: run its job again to "
-                "resume it" + (", or load those rows with allow_unfinished=True" if leading else "")
+                f"the result in {self.folder.path} is unfinished, with {self.n_rows:,} rows so far: run its "
+                "job again to resume it" + ", or load those rows with allow_unfinished=True" * bool(leading)
             )
 
     def require_room(self, n_rows: int) -> None:

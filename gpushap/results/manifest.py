@@ -2,13 +2,14 @@
 
 import importlib.metadata
 import json
-import os
 from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
 from typing import Any
+
+from pyarrow.fs import FileType
 
 from gpushap.errors import InputError
 from gpushap.results.layout import Layout
+from gpushap.runtime.storage import PathLike, Place, locate
 
 MANIFEST = "_manifest.json"
 FORMAT_VERSION = 1
@@ -35,13 +36,15 @@ class Manifest:
         return json.dumps(asdict(self), indent=1) + "\n"
 
 
-def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
-    path = Path(folder) / MANIFEST
-    if not path.is_file():
-        cause = f"it has no {MANIFEST}" if Path(folder).is_dir() else "there is no such folder"
+def read_manifest(folder: PathLike | Place) -> Manifest:
+    folder = locate(folder)
+    if not (path := folder / MANIFEST).info().is_file:
+        cause = (
+            f"it has no {MANIFEST}" if folder.info().type == FileType.Directory else "there is no such folder"
+        )
         raise InputError(f"{folder} is not a gpushap result: {cause}")
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(path.read().to_pybytes())
         if stored["format_version"] <= FORMAT_VERSION:
             return _build(Manifest, stored | {"layout": _build(Layout, stored["layout"])})
     except (ValueError, TypeError, KeyError) as error:

@@ -22,7 +22,9 @@ def save(e: Explanation, path: str | os.PathLike[str]) -> None:
     done = replace(manifest, complete=True, rows=len(e))
     with folder.locked():
         if folder.holds_values():
-            raise InputError(f"{path} already holds a result: delete it, or choose a new or empty folder")
+            raise InputError(
+                f"{folder.path} already holds a result: delete it, or choose a new or empty folder"
+            )
         folder.write_manifest(manifest)
         for number in range(done.n_parts):
             start = number * manifest.part_rows

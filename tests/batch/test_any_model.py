@@ -62,7 +62,7 @@ def test_a_linear_model_gets_its_closed_form(data, tmp_path):
 
 
 @pytest.mark.parametrize(("last", "background"), [(SVR(), True), (DecisionTreeRegressor(max_depth=4), False)])
-def test_a_pipeline_gets_text_and_numbers_from_a_csv_file(last, background, tmp_path, caplog):
+def test_a_pipeline_gets_text_and_numbers_from_a_csv_file(last, background, tmp_path):
     X = pd.DataFrame({"town": ["Rome", "Oslo"] * 6, "zip": ["007", "010", "100"] * 4, "x": [*range(11), 0.5]})
     encode = make_column_transformer((OneHotEncoder(), ["town", "zip"]), remainder="passthrough")
     model = make_pipeline(encode, last).fit(X, X.x * (X.town == "Rome") + 5 * (X.zip == "007"))
@@ -73,12 +73,20 @@ def test_a_pipeline_gets_text_and_numbers_from_a_csv_file(last, background, tmp_
         given = tmp_path / "few.csv" if background else None
         gpushap.explain_file(model, tmp_path / "rows.csv", tmp_path / folder, given, part_rows=5, **options)
 
-    run("out", text=["zip"])
+    run("out")
     assert_allclose(pd.read_parquet(tmp_path / "out").prediction, model.predict(X), atol=1e-5)
     assert gpushap.load(tmp_path / "out").data.tolist() == X.to_numpy().tolist()
-    with pytest.raises(gpushap.GpushapError):
-        run("numbers")
-    assert "'zip' has leading zeros" in caplog.text
     X.assign(x=[1] * 11 + ["1O"]).to_csv(tmp_path / "rows.csv", index=False)
     with pytest.raises(InputError, match=r"row 11 .*'x': '1O' is not a number"):
         run("typo", text=["zip"])
+
+
+def test_a_function_takes_digits_as_text_if_told_to(tmp_path, caplog):
+    def model(rows):
+        return rows.zip == "007"
+
+    (data := tmp_path / "rows.csv").write_text("zip,x\n007,1\n010,2\n")
+    gpushap.explain_file(model, data, tmp_path / "text", data, text=["zip"])
+    assert pd.read_parquet(tmp_path / "text").prediction.tolist() == [1, 0] and not caplog.text
+    gpushap.explain_file(model, data, tmp_path / "numbers", data)
+    assert "'zip' has leading zeros" in caplog.text

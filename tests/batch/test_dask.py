@@ -9,6 +9,7 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpushap
@@ -158,3 +159,14 @@ def test_a_lazy_frame_takes_interactions_and_offsets():
 def test_a_lazy_frame_is_checked_at_once(columns, options, message):
     with pytest.raises(InputError, match=message):
         gpushap.explain(shop.forest(), dd.from_pandas(X, npartitions=2)[columns], **options)
+
+
+def test_a_lazy_frame_keeps_step_with_a_column_that_dask_reads_in_other_partitions(tmp_path):
+    table = shop.table(60).drop(columns="region").assign(margin=np.arange(60.0))
+    for number in range(6):
+        table[10 * number : 10 * number + 10].to_parquet(tmp_path / f"{number}.parquet")
+    names, frame = ["unit price", "count", "age"], dd.read_parquet(tmp_path)
+    model = xgboost.XGBRegressor(n_estimators=3).fit(table[names], table["count"])
+    lazy = gpushap.explain(model, frame[names].fillna(0), offset=frame.margin).compute(scheduler="sync")
+    expected = model.predict(table[names].fillna(0), base_margin=table.margin)
+    np.testing.assert_allclose(lazy.prediction, expected, atol=1e-4)
