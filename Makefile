@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test torch test-consumers lint benchmark
+.PHONY: demo test torch test-consumers test-floors lint benchmark
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -20,6 +20,13 @@ torch: $(VENV)/has-test
 test-consumers:
 	$(MAKE) VENV=$(VENV)-consumers PIP_FLAGS=--no-compile $(VENV)-consumers/has-consumers
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-consumers/bin/pytest tests/integrations/consumers $(ARGS)
+
+# The main tests again, on the oldest release of each library that pyproject.toml admits.
+test-floors:
+	mkdir -p build && $(PYTHON) tests/floors.py > build/floors.txt
+	$(MAKE) VENV=$(VENV)-floors PIP_FLAGS="--no-compile -c build/floors.txt" $(VENV)-floors/has-floors
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(VENV)-floors/bin/pytest -n auto --maxprocesses 8 --dist loadfile \
+		-k "not cuda_host" $(addprefix tests/,batch cli data explainers models plots readers results treeshap) $(ARGS)
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .
