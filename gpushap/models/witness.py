@@ -6,6 +6,7 @@ its input, and a release that matches labels in another way.
 
 import copy
 import math
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from gpushap_kernels.arrays import Array
 _ROWS = 32
 _GROWTH = 16  # a first batch of one row says little of later, larger ones
 _RARITY = 200  # times a check's own duration must pass before the next
+_FILTERING = threading.RLock()  # two threads that change the warning filters would leave them changed
 
 
 def with_witness(forest: Forest, model: Any, read_again: Callable[[], Forest] | None = None) -> Forest:
@@ -52,7 +54,7 @@ class Witness:
             matrix = as_table(rows, table.schema).matrix()
             raw = forest.raw_output(forest.schema.rounded(matrix))
             if (miss := _miss(forest, raw, theirs)) is not None:
-                if self._read_again and not np.array_equal(self._raw_now(matrix), raw):
+                if self._read_again and not _is_same(self._read_again(), forest):
                     self._largest = self._next = math.inf
                     return  # the model has been trained again, and the forest is of the one before
                 raise ModelError(
@@ -64,22 +66,13 @@ class Witness:
         self._largest, now = max(self._largest, table.n_rows), time.monotonic()
         self._next = now + _RARITY * (now - started)
 
-    def _raw_now(self, matrix: Array) -> Any:
-        assert self._read_again is not None
-        forest = self._read_again()
-        return (
-            forest.raw_output(forest.schema.rounded(matrix))
-            if forest.schema.n_features == matrix.shape[1]
-            else None
-        )
-
     def _predict(self, forest: Forest, rows: Any) -> Array | None:
         """None if the library refuses rows that gpushap reads, such as columns without names."""
         model = self._model
         if "estimators_" in vars(model):  # so that it prints nothing, and starts no workers
             vars(model := copy.copy(model)).update(n_jobs=None, verbose=0)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with _FILTERING, warnings.catch_warnings(action="ignore"):
                 if hasattr(model, "score_samples"):
                     found = -model.score_samples(rows.copy())
                 elif hasattr(model, "inplace_predict"):
@@ -90,6 +83,12 @@ class Witness:
             return np.asarray(found, np.float64).reshape(rows.shape[0], -1)
         except Exception:  # the libraries' errors share no base class
             return None
+
+
+def _is_same(one: Forest, other: Forest) -> bool:
+    return np.array_equal(one.trees.value, other.trees.value) and np.array_equal(
+        one.intercept, other.intercept
+    )
 
 
 def _sample(table: Table) -> tuple[Array, Any]:
@@ -120,15 +119,8 @@ def _miss(forest: Forest, raw: Array, theirs: Array) -> tuple[int, float, float]
         linked = forest.link(raw)
     size = np.abs(raw).max() + np.abs(forest.intercept).max() + np.abs(forest.trees.value).max(initial=0)
     rounding, miss = (forest.trees.n_trees + 16) * np.finfo(np.float32).eps * size, None
-    for ours, slope in (
-        (raw, 1),
-        (
-            linked,
-            1
-            if forest.link.function == "identity"
-            else abs(forest.link.scale) * np.maximum(np.abs(linked), 1),
-        ),
-    ):
+    steepest = abs(forest.link.scale) * np.maximum(np.abs(linked) * (forest.link.function == "exp"), 1)
+    for ours, slope in ((raw, 1), (linked, steepest)):
         allowed = rounding * slope + 1e-6 * np.abs(ours)
         found = theirs[:, 1:] if (ours.shape[1], theirs.shape[1]) == (1, 2) else theirs
         if found.shape != ours.shape:

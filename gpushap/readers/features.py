@@ -16,7 +16,7 @@ from gpushap.errors import InputError, listed
 from gpushap.models.labels import encoded_labels
 from gpushap.readers.files import File
 from gpushap.readers.headers import find_features, loosely
-from gpushap.readers.labels import UnseenLabels, as_hashed, texts
+from gpushap.readers.labels import UnseenLabels, as_hashed, texts, with_truths_as_numbers
 from gpushap.readers.spelling import Spelling
 
 _log = logging.getLogger("gpushap")
@@ -24,7 +24,7 @@ _log = logging.getLogger("gpushap")
 
 @dataclass(frozen=True)
 class Features:
-    """A forest's schema says which columns hold text. For another model, its background does."""
+    """A forest's schema says which columns hold text. For another model, its encoders and background do."""
 
     names: tuple[str, ...]  # in the model's order; empty until a header names them
     count: int | None
@@ -104,17 +104,19 @@ class Features:
             cells = self._numbers(cells, j, spelling, first_row) if parses else cells
         elif cells.type != pa.string():
             cells = cells if self.settled else cells.cast(pa.string())
-        elif not file.is_typed and self.encoded.get(j, ()) is not None:
-            categories = None if self.schema is None else self.schema.categories.get(j)
-            is_hashed = categories is not None and categories.hashes is not None
-            cells = (
-                as_hashed(cells, categories)
-                if categories and is_hashed
-                else spelling.labels(cells, self.text[j])
-            )
+        elif not file.is_typed:
+            cells = self._labels(cells, j, spelling)
         if self.settled and j in self.unseen:
             self.unseen[j].check(cells, file.path, first_row)
         return cells
+
+    def _labels(self, cells: pa.Array, j: int, spelling: Spelling) -> pa.Array:
+        if self.encoded.get(j, ()) is None:
+            return with_truths_as_numbers(cells)
+        categories = None if self.schema is None else self.schema.categories.get(j)
+        if categories is not None and categories.hashes is not None:
+            return as_hashed(cells, categories)
+        return spelling.labels(cells, self.text[j])
 
     def _numbers(self, cells: pa.Array, j: int, spelling: Spelling, first_row: int) -> pa.Array:
         name, categories = self.names[j], None if self.schema is None else self.schema.categories.get(j)

@@ -23,6 +23,12 @@ def texts(labels: Collection[object]) -> frozenset[str]:
     return frozenset(label for label in labels if isinstance(label, str))
 
 
+def with_truths_as_numbers(cells: pa.Array) -> pa.Array:
+    """As CatBoost spells them. Where its labels are not known, all other cells must stay as they are."""
+    place = pc.index_in(pc.utf8_lower(cells), pa.array(list(_TRUTHS)))
+    return pc.coalesce(pa.array(list(_TRUTHS.values())).take(place), cells)
+
+
 def as_hashed(cells: pa.Array, categories: Categories) -> pa.Array:
     """A CSV file's labels as a model that keeps only hashes knows them: as is, trimmed, or as 1 and 0."""
     assert categories.hashes is not None

@@ -152,6 +152,15 @@ def test_what_a_model_takes_as_a_category_stays_text(name, labels):
     assert_close(predictions(model, "rows.csv", background=background), model.predict(frame[:12]))
 
 
+def test_catboosts_true_and_false_keep_their_statistics():
+    frame, target = labelled([True, False])
+    model = catboost.CatBoostRegressor(10, cat_features=["kind"], one_hot_max_size=1, **QUIET).fit(
+        frame, target
+    )
+    frame.to_csv("rows.csv", index=False)
+    assert_close(predictions(model, "rows.csv"), model.predict(frame))
+
+
 def boosted(frame, target):
     frame = frame.astype({"kind": "category"})
     return lightgbm.LGBMRegressor(**SMALL, verbose=-1, min_data_per_group=5).fit(frame, target), frame
