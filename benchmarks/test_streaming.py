@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+import timeit
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ import gpushap
 from benchmarks import workloads
 from benchmarks.processors import PROCESSORS
 from benchmarks.test_trees import median_seconds
+from gpushap.models.witness import Witness
 
 # A child inherits the peak memory of the process that starts it, so a small one starts the job.
 PEAK = """
@@ -96,6 +98,25 @@ def test_rate(job, unbroken, timed, record):
     record.figure("Streaming, Parquet to Parquet", job.rows / streamed, "rows/s")
     record.figure("Streaming against the in-memory rate", 100 * in_memory / streamed, "%", at_least=70)
     record.figure("Streaming, the whole command with its start-up", unbroken, "s")
+
+
+def test_cost_of_checking_real_rows(job, monkeypatch, record):
+    model, spent, check = workloads.xgboost_model("flights", 6), [], Witness.check
+    monkeypatch.setattr(
+        Witness, "check", lambda *arguments: spent.append(timeit.timeit(lambda: check(*arguments), number=1))
+    )
+    options, runs, X = {"device": "cpu", "progress": False}, itertools.count(), workloads.flights()[0]
+    for name, work in {
+        "flights in memory": lambda: gpushap.explain(model, X, **options),
+        "a file job": lambda: gpushap.explain_file(
+            model, job.data(job.rows), job.folder / f"checked{next(runs)}", **options
+        ),
+    }.items():
+        work()
+        spent.clear()
+        seconds = timeit.timeit(work, number=1)
+        assert spent
+        record.figure(f"Checks of real rows, {name}", 100 * sum(spent) / seconds, "% of the time", at_most=2)
 
 
 def test_csv_rate(tmp_path, smoke, timed, record):
