@@ -52,6 +52,8 @@ def numbers_of(column: Any, name: str) -> Any:
 
 def codes_of(column: Any, name: str, categories: Categories, first_row: int = 0) -> Array:
     """The model's code for each label in a column, as float64 with NaN for a missing one."""
+    if categories == Categories(()):  # no label is known, as where the model reads the cells itself
+        return np.broadcast_to(np.nan, len(column))
     places, distinct = _factorize(column, name)
     known = categories.codes
     if categories.hashes is not None:

@@ -174,7 +174,7 @@ def test_a_failing_model_is_reported_with_the_cause_and_the_row(device, kind, mo
         (lambda X: None, "returned None"),
         (lambda X: [[1], [1, 2]], "no array"),
         (SVR(), "not fitted"),
-        ("model.json", "str is not a model"),
+        ("model.json", "is a path, not a model"),
     ],
 )
 def test_a_wrong_kind_of_answer_is_named(model, cause):

@@ -75,7 +75,7 @@ def test_the_structure_predicts_no_sample_and_spans_blocks(seed, device, monkeyp
     monkeypatch.setattr(device_averaging, "_MOST_CODES", 2000)
     result = gpushap.partial_dependence(forest, X, (3, 1), grids, device=device, n_jobs=2)
     np.testing.assert_allclose(result.average, wanted.squeeze(), atol=1e-12)
-    assert sum(seen) <= 1
+    assert sum(seen) <= (1 if device == "cpu" else 9)  # the CPU checks a GPU's first call on 8 samples
 
 
 def test_all_features_at_once_equal_each_alone(device, monkeypatch):
