@@ -1,5 +1,6 @@
 """One CSV file, read as text by Arrow's streaming reader."""
 
+import contextlib
 import csv
 import functools
 import hashlib
@@ -7,7 +8,7 @@ import io
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ import pyarrow.csv
 from gpushap.errors import InputError
 from gpushap.readers.headers import loosely
 from gpushap.readers.quotes import LONGEST_ROW, first_fault, may_hold_rows
-from gpushap.readers.spelling import Spelling, decimal_mark
+from gpushap.readers.spelling import MISSING, Spelling, decimal_mark
 from gpushap.runtime.storage import Place
 
 _SEPARATORS = ",;\t|"
@@ -91,26 +92,50 @@ class CsvFile:
         return digest.hexdigest(), max(lines - self._header.number, 0)
 
     def batches(
-        self, places: Sequence[int], start: int, n_numeric: int
+        self, places: Sequence[int], start: int, n_numeric: int, floats: Collection[int] = ()
     ) -> Iterator[tuple[int, list[pa.Array]]]:
-        """Those columns, with each batch's first row. Text has no index, so `start` spares nothing."""
+        """Those columns, with each batch's first row. Text has no index, so `start` spares nothing.
+
+        The columns at the places `floats` come as numbers, which is quicker, for as long as Arrow can.
+        """
         if not self._sample()[self._header.number :]:
             return
         row, blank, last = 0, 0, None
-        for batch in self._whole_batches(places, n_numeric):
+        for batch in self._typed_batches(places, n_numeric, floats):
             filled = _without_blank_rows(batch)
             yield row, [filled.column(place) for place in places]
             row, blank = row + len(filled), blank + len(batch) - len(filled)
-            last = filled.column(0)[-1].cast(pa.binary()).as_py() if len(filled) else last
+            last = filled.column(0)[-1].as_py() if len(filled) else last
         if blank:
             self._warn_once(f"left out {blank:,} row{'s' * (blank > 1)} with every cell empty")
-        if re.fullmatch(rb"(?i)\s*(grand )?(totals?|sum):?\s*", last or b""):
+        if re.fullmatch(
+            rb"(?i)\s*(grand )?(totals?|sum):?\s*", last if isinstance(last, bytes) else str(last).encode()
+        ):
             self._warn_once(f"the last row ({row - 1:,}) looks like a total, but is explained as any other")
 
-    def _whole_batches(self, places: Sequence[int], n_numeric: int) -> Iterator[pa.RecordBatch]:
+    def _typed_batches(
+        self, places: Sequence[int], n_numeric: int, floats: Collection[int]
+    ) -> Iterator[pa.RecordBatch]:
+        """Text takes over at a cell that is no plain number, and at a row that may be blank or all "NA"."""
+        done = 0
+        if floats:
+            with contextlib.suppress(pa.ArrowInvalid):
+                for batch in self._whole_batches(places, n_numeric, floats):
+                    batch = pa.record_batch(list(map(_empty_as_null, batch.columns)), batch.schema)
+                    if len(_without_blank_rows(batch)) < len(batch):
+                        break
+                    yield batch
+                    done += 1
+                else:
+                    return
+        yield from itertools.islice(self._whole_batches(places, n_numeric, ()), done, None)
+
+    def _whole_batches(
+        self, places: Sequence[int], n_numeric: int, floats: Collection[int]
+    ) -> Iterator[pa.RecordBatch]:
         """Arrow neither minds a stray quote nor names a long cell's line, so in doubt the text is read."""
         try:
-            with self._reader(places) as reader:
+            with self._reader(places, floats) as reader:
                 for batch in reader:
                     if not self._is_sound and may_hold_rows(batch, self._header.separator):
                         self._require_sound(n_numeric)
@@ -133,7 +158,7 @@ class CsvFile:
             self._warnings.add(message)
             _log.warning(f"{self.path}: {message}")
 
-    def _reader(self, places: Sequence[int]) -> pa.RecordBatchReader:
+    def _reader(self, places: Sequence[int], floats: Collection[int]) -> pa.RecordBatchReader:
         names = [str(place) for place in range(len(self.header))]
         return pyarrow.csv.open_csv(
             self.path.stream(),
@@ -150,9 +175,10 @@ class CsvFile:
                 invalid_row_handler=lambda row: "error" if row.text.strip(_SEPARATORS + " ") else "skip",
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.binary()) | {str(j): pa.string() for j in places},
-                null_values=[""],
-                strings_can_be_null=True,
+                column_types=dict.fromkeys(names, pa.binary())
+                | {str(j): pa.float64() if j in floats else pa.string() for j in places},
+                null_values=list(MISSING) if floats else [""],
+                strings_can_be_null=not floats,
             ),
         )
 
@@ -185,6 +211,12 @@ def _unnamed_header(lines: list[_Line], count: int | None, path: Place) -> _Line
     if 2 * numbers >= len(names) and names[: numbers or 1] != [str(j) for j in range(numbers)]:
         raise InputError(f"{path} has no header: line {header.number} holds numbers, not the columns' names")
     return header
+
+
+def _empty_as_null(column: pa.Array) -> pa.Array:
+    if column.type == pa.float64():
+        return column
+    return pc.if_else(pc.equal(pc.binary_length(column), 0), None, column)
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

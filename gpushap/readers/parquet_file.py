@@ -1,6 +1,6 @@
 """One Parquet file, with the columns that the names of its folders give it (`year=2024/`)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -46,7 +46,7 @@ class ParquetFile:
         return digest.hexdigest(), self._rows
 
     def batches(
-        self, places: Sequence[int], start: int, n_numeric: int
+        self, places: Sequence[int], start: int, n_numeric: int, floats: Collection[int] = ()
     ) -> Iterator[tuple[int, list[pa.Array]]]:
         """Those columns, with each batch's first row. Row groups that end before `start` are not read."""
         names = [self.header[place] for place in places]

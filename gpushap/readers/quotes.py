@@ -16,7 +16,7 @@ _NUMBER_OR_MISSING = re.compile(r'(?i)["\s]*([-+−]?[\d.,]+(e[-+]?\d+)?|n/?a|na
 
 def may_hold_rows(batch: pa.RecordBatch, separator: str) -> bool:
     """Whether some cell has a line break, and as many separators as a row. It is quick where none has."""
-    for column in batch.columns:
+    for column in (column for column in batch.columns if column.type != pa.float64()):
         text = (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
         if b"\n" in text or b"\r" in text:
             is_wide = pc.greater_equal(pc.count_substring(column, separator), batch.num_columns - 1)

@@ -14,7 +14,7 @@ from gpushap.data.cells import CellError
 from gpushap.errors import InputError
 from gpushap.validation import require_choice
 
-_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "\\N")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
 _NUMBER = r"^[-+]?([\d.]+(e[-+]?\d+)?|inf)$"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -40,7 +40,7 @@ class Spelling:
 
         def tidy(label: str) -> str | None:
             label = label if label in known else unicodedata.normalize("NFC", label.strip())
-            return None if label not in known and label in (*_MISSING, *self.na) else label
+            return None if label not in known and label in (*MISSING, *self.na) else label
 
         encoded = text.dictionary_encode()
         return pa.array(map(tidy, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
@@ -64,7 +64,7 @@ class Spelling:
     def _plain(self, text: Any) -> Any:
         text, missing = (
             pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(each)), "−", "-")
-            for each in (text, pa.array([*_MISSING, *self.na]))
+            for each in (text, pa.array([*MISSING, *self.na]))
         )
         text = pc.if_else(pc.is_in(text, missing), None, text)
         if self.decimal == ",":  # a point may then mark thousands, so it must not pass as a decimal mark

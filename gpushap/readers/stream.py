@@ -111,7 +111,8 @@ class Stream:
             end = 0
             with naming_faults(file.path):
                 convert = self._converter(file)
-                for row, columns in file.batches(self._places[file], start, len(self._numeric)):
+                floats = self._floats(file)
+                for row, columns in file.batches(self._places[file], start, len(self._numeric), floats):
                     if file.path.is_local:  # an object's store is asked only at the end
                         self._require_unchanged(file)
                     end, skip = row + len(columns[0]), max(start - row, 0)
@@ -119,6 +120,25 @@ class Stream:
                         yield convert([column[skip:] for column in columns], row + skip)
                 self._require_unchanged(file)
             start = max(start - end, 0)
+
+    def _floats(self, file: File) -> set[int]:
+        """The places of the columns of text that would only be cast to float64."""
+        features, places = self._features, self._places[file]
+        spelling = file.spelling([places[j] for j in self._numeric])
+        if (
+            file.is_typed
+            or features.schema is None
+            or not features.settled
+            or spelling.decimal == ","
+            or spelling.na
+        ):
+            return set()
+        plain = (
+            j
+            for j in self._numeric
+            if j not in features.schema.categories and self._schema.types[j] == pa.string()
+        )
+        return {places[j] for j in plain if places.count(places[j]) == 1}
 
     def _require_unchanged(self, file: File) -> None:
         if _stamp(file) != self._stamps[file]:
@@ -129,7 +149,10 @@ class Stream:
         spelling = file.spelling([places[j] for j in self._numeric])
 
         def convert(columns: list[pa.Array], row: int) -> pa.Table:
-            columns = [cast(column, field.type) for column, field in zip(columns, self._schema, strict=True)]
+            columns = [
+                column if not file.is_typed and column.type == pa.float64() else cast(column, kind)
+                for column, kind in zip(columns, self._schema.types, strict=True)
+            ]
             for j in range(len(features.names)):
                 columns[j] = features.convert(j, columns[j], file, spelling, row)
             for j, name in self._numbers.items():

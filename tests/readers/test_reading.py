@@ -241,3 +241,14 @@ def test_the_first_rows_can_be_read_alone(tmp_path):
     (tmp_path / "data.csv").write_text(csv())
     found = read_features(tmp_path / "data.csv", shop.forest(), 3)
     pd.testing.assert_frame_equal(found.astype(object), TABLE[shop.FEATURES][:3].astype(object))
+
+
+@pytest.mark.parametrize("late", ["1,NA", "true, null ", "NA,NA", ","])
+def test_an_odd_line_far_down_a_file_of_plain_numbers_loses_and_repeats_no_row(tmp_path, late, monkeypatch):
+    monkeypatch.setattr("gpushap.readers.csv_file.LONGEST_ROW", 256)
+    X = pd.DataFrame({"a": np.arange(300.0), "b": np.arange(300.0) % 7})
+    lines = csv(X).splitlines()
+    (tmp_path / "data.csv").write_text("\n".join([*lines[:201], late, *lines[201:]]))
+    found = read_features(tmp_path / "data.csv", DecisionTreeRegressor().fit(X, X.a))
+    added = [] if late == "," else [[np.nan if late == "NA,NA" else 1, np.nan]]
+    assert_array_equal(found, [*X.to_numpy()[:200], *added, *X.to_numpy()[200:]])
