@@ -26,10 +26,11 @@ class _Forks(NamedTuple):
 def run_interventional(
     plan: InterventionalPlan, kept: Sums, sets: Array, codes: Array, mixing: Array, sums: Array
 ) -> None:
-    """`codes` has the shape (rows, columns) here."""
+    """`codes` has the shape (rows, 1 or background rows, columns) here."""
     depth = len(plan.integrals)
     player, other = np.zeros((2, depth), np.uint32)
-    forks = _Forks(np.zeros(kept.n_players, np.uint8), player, other, np.zeros(depth))
+    forks = _Forks(np.zeros(kept.n_players + 1, np.uint8), player, other, np.zeros(depth))
+    forks.state[-1] = PRESENT  # for `plans.joints`
     _run(plan, kept, sets, codes, mixing, forks, sums)
 
 
@@ -124,7 +125,8 @@ def _run(
         for row in range(len(codes)):
             line, mixes = lines[row, output if plan.keeps_outputs else 0 :], mixing[min(row, len(mixing) - 1)]
             for b in range(len(plan.codes)):
-                _walk(plan, part, kept, sets, codes[row], plan.codes[b], mixes[b, output], forks, line)
+                own = codes[row, b if codes.shape[1] > 1 else 0]
+                _walk(plan, part, kept, sets, own, plan.codes[b], mixes[b, output], forks, line)
     for row in range(len(codes)):
         for i in range(sums.shape[1]):
             sums[row // LANES, i, row % LANES] = lines[row, i]

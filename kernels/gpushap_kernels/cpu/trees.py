@@ -18,7 +18,7 @@ from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.plans.interventional import InterventionalPlan
 from gpushap_kernels.plans.readout import Readout
 from gpushap_kernels.plans.runs import Runs
-from gpushap_kernels.plans.schedule import Machine, Plan, Rescale, Rows, Schedule
+from gpushap_kernels.plans.schedule import Machine, Plan, Rescale, Rows, Schedule, Section
 from gpushap_kernels.plans.table_values import Tables
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import WalkPlan
@@ -54,11 +54,18 @@ def explain(
     shape = rows.n_rows, len(readout.start) - 1
     out = (np.empty if schedule.sections else np.zeros)(shape, schedule.dtype)
     whole_cost = sum(section.cost for section in schedule.sections)
+    raw = (
+        _sums_of_trees(schedule, rows, threads)
+        if any(s.term is not None for s in schedule.sections)
+        else None
+    )
     for number, section in enumerate(schedule.sections if rows.n_rows else ()):
         deferral = section.deferred(rows.n_rows)
         plan, cost = (deferral.tables, deferral.row_cost) if deferral else (section.plan(), section.cost)
-        batch, task = _sizes(schedule, plan, cost, rows.n_rows, threads)
-        add_up = functools.partial(_add_up, schedule, plan, rescale, threads if rows.n_rows <= task else 1)
+        batch, task = _sizes(schedule, section, plan, cost, rows.n_rows, threads)
+        add_up = functools.partial(
+            _add_up, schedule, section, plan, rescale, raw, threads if rows.n_rows <= task else 1
+        )
 
         def run(span: slice, add_up: Any = add_up, batch: int = batch, adds: bool = number > 0) -> int:
             matrix = rows.matrix(span.start, span.stop)
@@ -72,7 +79,22 @@ def explain(
     return out
 
 
-def _sizes(schedule: Schedule, plan: _Work, cost: float, n_rows: int, threads: int) -> tuple[int, int]:
+def _sums_of_trees(schedule: Schedule, rows: Rows, threads: int) -> Array:
+    trees, routing = schedule.game.trees, schedule.game.routing
+    raw = np.empty((rows.n_rows, trees.n_outputs))
+
+    def fill(span: slice) -> None:
+        raw[span] = predict(trees, routing, encode(routing.columns, rows.matrix(span.start, span.stop)))
+
+    size = min(_PATTERN_BATCH_ROWS, _BATCH_BYTES // (8 * trees.n_features) + 1)
+    for _ in in_threads(fill, row_slices(rows.n_rows, size), threads):
+        pass
+    return raw
+
+
+def _sizes(
+    schedule: Schedule, section: Section, plan: _Work, cost: float, n_rows: int, threads: int
+) -> tuple[int, int]:
     """The rows in one call of a kernel, and in one task of a thread."""
     game, lanes = schedule.game, _LANES[type(plan)]
     row_bytes = 12 * schedule.sums.size + 4 * len(game.routing.columns.feature)
@@ -82,7 +104,7 @@ def _sizes(schedule: Schedule, plan: _Work, cost: float, n_rows: int, threads: i
         lanes, row_bytes = 1, row_bytes + plan.layout.targets.size * schedule.dtype.itemsize
         threads = 1 if n_rows * row_bytes <= _BATCH_BYTES else threads  # they share the trees of one batch
     if isinstance(plan, InterventionalPlan):
-        lanes = 1
+        lanes, row_bytes = 1, row_bytes + 2 * plan.codes.nbytes * (section.pairing is not None)
         row_bytes += (
             0
             if plan.keeps_outputs
@@ -103,7 +125,14 @@ def _sizes(schedule: Schedule, plan: _Work, cost: float, n_rows: int, threads: i
 
 
 def _add_up(
-    schedule: Schedule, plan: _Work, rescale: Rescale | None, threads: int, matrix: Array, first: int
+    schedule: Schedule,
+    section: Section,
+    plan: _Work,
+    rescale: Rescale | None,
+    raw: Array | None,
+    threads: int,
+    matrix: Array,
+    first: int,
 ) -> Array:
     """One section's sums for a batch of rows, of which the first has the number `first`."""
     game, lanes, n_rows = schedule.game, _LANES[type(plan)], len(matrix)
@@ -130,7 +159,12 @@ def _add_up(
             own, others = slice(first, first + len(matrix)), slice(plan.first, plan.first + len(plan.weights))
             mixing = rescale(own, predict(game.trees, game.routing, codes), others, np)
         mixing = np.ascontiguousarray(mixing * plan.weights[:, None, None])
+        codes = codes[:, None] if section.pairing is None else section.pairing(matrix)
         interventional.run_interventional(
             plan, schedule.sums, sets, np.ascontiguousarray(codes.T), mixing, sums
         )
+    if rescale is not None and raw is not None and section.term is not None:
+        own, factors = slice(first, first + n_rows), np.zeros(blocks * lanes)
+        factors[:n_rows] = rescale(own, raw[own], section.term, np)
+        sums *= factors.reshape(blocks, 1, lanes)
     return sums

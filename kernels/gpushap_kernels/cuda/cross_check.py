@@ -34,7 +34,7 @@ class _Sample:
     def matrix(self, start: int, stop: int) -> Array:
         return self.rows[start:stop]
 
-    def rescale(self, own: slice, raw: AnyArray, others: slice, xp: Any) -> Array:
+    def rescale(self, own: slice, raw: AnyArray, others: slice | int, xp: Any) -> Array:
         assert self.whole is not None
         each = zip(self.numbers[own].tolist(), raw, strict=True)
         mixing = np.concatenate([self.whole(slice(i, i + 1), row[None], others, xp) for i, row in each])

@@ -71,6 +71,7 @@ __device__ __forceinline__ void add_pairs(const Forks& forks, const Pairs& pairs
 }
 
 // A part is its root, its end, its value column and its output. `mixing_step` is 0 if all rows share a mixing.
+// If `is_paired`, the codes have the shape (columns, background rows, pitch), as plans/joints.py says.
 extern "C" __global__ void __launch_bounds__(THREADS, 8)
 run_interventional(
     const Node* __restrict__ nodes, const REAL* __restrict__ leaves, int value_columns,
@@ -78,8 +79,8 @@ run_interventional(
     const int* __restrict__ background, int n_background, int n_columns, long long n_walks, long long group_walks,
     const int* __restrict__ pair_start, const int* __restrict__ partner, int n_players, int n_outputs, int n_sums,
     bool keeps_outputs, const double* __restrict__ mixing, long long mixing_step, int raw_outputs, int fan,
-    int n_rows, const unsigned* __restrict__ sets, const int* __restrict__ codes, int pitch, unsigned char* scratch,
-    long long block_bytes, REAL* __restrict__ lines) {
+    int n_rows, bool is_paired, const unsigned* __restrict__ sets, const int* __restrict__ codes, int pitch,
+    unsigned char* scratch, long long block_bytes, REAL* __restrict__ lines) {
   const int row = blockIdx.x * THREADS + threadIdx.x;
   if (row >= n_rows) return;
   Workspace space = overflow({on_chip}, scratch, block_bytes);
@@ -89,6 +90,7 @@ run_interventional(
   const Pairs pairs{pair_start, partner, n_players};
   clear(ledger.sums, n_sums);
   clear(forks.state, side);
+  forks.state[side - 1] = PRESENT;
 
   const long long first = blockIdx.y * group_walks;
   long long walks_left = min(group_walks, n_walks - first);
@@ -106,7 +108,7 @@ run_interventional(
     }
     const Node node = nodes[at];
     if (node.left() >= 0) {
-      const int code = codes[(long long)node.column() * pitch + row];
+      const int code = codes[(is_paired ? (long long)node.column() * n_background + b : node.column()) * pitch + row];
       const int own = node.left() + !goes_left(code, node.low(), node.width(), sets);
       const int other = node.left() + !goes_left(other_codes[node.column()], node.low(), node.width(), sets);
       const State state = forks.state[node.bit()];

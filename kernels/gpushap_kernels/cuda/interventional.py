@@ -7,22 +7,19 @@ import numpy as np
 from gpushap_kernels.arrays import AnyArray
 from gpushap_kernels.cuda import runtime
 from gpushap_kernels.cuda.programs import Program, upload
-from gpushap_kernels.plans.game import Game, Sums
-from gpushap_kernels.plans.interventional import LEFT, InterventionalPlan
+from gpushap_kernels.plans.game import Sums
+from gpushap_kernels.plans.interventional import InterventionalPlan
 
 GROUP_WALKS = 32  # at least
 MOST_GROUPS = 512
 MOST_LINES = 1 << 15  # unless one group has more
-_BIT = LEFT + 1  # a field that the plan leaves free
 
 
-def upload_forest(plan: InterventionalPlan, game: Game, dtype: np.dtype[Any]) -> tuple[Any, ...]:
+def upload_forest(plan: InterventionalPlan, dtype: np.dtype[Any]) -> tuple[Any, ...]:
     """The kernel's first arguments, which the plans for all stretches of a background share."""
-    nodes = plan.nodes.copy()
-    nodes[:, _BIT] = game.paths.bit[nodes[:, LEFT]]
     leaves = plan.leaves.astype(dtype), np.int32(plan.leaves.shape[1])
     integrals = plan.integrals.astype(dtype), np.int32(len(plan.integrals))
-    return upload((nodes, *leaves, plan.parts.astype(np.int32), *integrals))
+    return upload((plan.nodes, *leaves, plan.parts.astype(np.int32), *integrals))
 
 
 def pack_interventional(
@@ -46,7 +43,7 @@ def pack_interventional(
     )
 
 
-def mixing_arguments(mixing: AnyArray, n_rows: int) -> tuple[Any, ...]:
+def mixing_arguments(mixing: AnyArray, n_rows: int, is_paired: bool) -> tuple[Any, ...]:
     """The arguments that follow the program's. `mixing` is as the plan describes it, weights included."""
     step = mixing.size // len(mixing) if len(mixing) > 1 else 0
-    return runtime.to_device(mixing), step, *map(np.int32, (*mixing.shape[2:], n_rows))
+    return runtime.to_device(mixing), step, *map(np.int32, (*mixing.shape[2:], n_rows)), np.bool_(is_paired)

@@ -69,7 +69,7 @@ class Residence:
         program = self._pack(plan)
         if isinstance(plan, TablePlan):
             program = program.extended(plan.entries, np.int32(0))
-        loaded = self._on_device(plan, Section(lambda: plan, section.cost, False), program)
+        loaded = self._on_device(plan, replace(section, build=lambda: plan, deferral=None), program)
         self._room -= program.nbytes if section.is_kept else 0
         if section.is_kept and self._room >= 0:
             self._kept[number] = loaded
@@ -94,7 +94,7 @@ class Residence:
             return pack_walk(plan, self._sums)
         shared = id(plan.parts)  # which the schedule's sections keep alive
         if shared not in self._forests:
-            self._forests[shared] = upload_forest(plan, self._game, self._dtype)
+            self._forests[shared] = upload_forest(plan, self._dtype)
         return pack_interventional(plan, self._forests[shared], self._sums, self._dtype)
 
     def _on_device(self, plan: Plan, section: Section, program: Program) -> Loaded:

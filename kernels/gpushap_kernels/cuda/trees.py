@@ -116,10 +116,12 @@ class _Round:
         return min(max(int(min(limits)) // _BLOCK_ROWS, 1) * _BLOCK_ROWS, MOST_ROWS)
 
     def _section_bytes(self, section: Loaded) -> int:
-        if self.rescale is None or not isinstance(section.plan, InterventionalPlan):
-            return section.program.row_bytes
-        cells = len(section.plan.weights) * self.schedule.game.trees.n_outputs
-        return section.program.row_bytes + 8 * cells * (_MIXING_COPIES + 3 * self.schedule.sums.n_outputs)
+        plan, size = section.plan, section.program.row_bytes
+        if isinstance(plan, InterventionalPlan):
+            size += 2 * plan.codes.nbytes * (section.section.pairing is not None)
+            cells = len(plan.weights) * self.schedule.game.trees.n_outputs * (self.rescale is not None)
+            size += 8 * cells * (_MIXING_COPIES + 3 * self.schedule.sums.n_outputs)
+        return size
 
     def compute(self, matrix: AnyArray, span: slice) -> AnyArray:
         n_rows = len(matrix)
@@ -127,9 +129,17 @@ class _Round:
         raw = None if self.rescale is None else self.router.predict(tile.codes)[:n_rows]
         out = runtime.xp().empty((n_rows, len(self.readout[0]) - 1), self.schedule.dtype)
         for number, section in enumerate(self.sections):
-            lines = section.program.run(tile, *self._last_arguments(section, span, raw))
-            read_out(add_lines(lines, section.listing, n_rows), self.readout, number > 0, out)
-            del lines
+            own, term, pairing = tile, section.section.term, section.section.pairing
+            if pairing is not None:
+                pitch = tile.codes.shape[1]
+                paired = pairing(np.pad(runtime.to_host(matrix), [(0, pitch - n_rows), (0, 0)], "edge"))
+                own = Tile(runtime.to_device(paired.reshape(-1, pitch)), tile.sets)
+            lines = section.program.run(own, *self._last_arguments(section, span, raw))
+            sums = add_lines(lines, section.listing, n_rows)
+            if self.rescale is not None and term is not None:
+                sums[:, :n_rows] *= self.rescale(span, raw, term, runtime.xp())
+            read_out(sums, self.readout, number > 0, out)
+            del own, lines, sums
         return out
 
     def _last_arguments(self, section: Loaded, span: slice, raw: AnyArray) -> tuple[Any, ...]:
@@ -142,4 +152,5 @@ class _Round:
             mixing = xp.ones((1, 1, self.schedule.game.trees.n_outputs, 1))
         else:
             mixing = self.rescale(span, raw, slice(plan.first, plan.first + len(plan.weights)), xp)
-        return mixing_arguments(mixing * xp.asarray(plan.weights)[:, None, None], span.stop - span.start)
+        weighted = mixing * xp.asarray(plan.weights)[:, None, None]
+        return mixing_arguments(weighted, span.stop - span.start, section.section.pairing is not None)

@@ -1,5 +1,6 @@
 """A forest as a game: its players, its scalar trees, and the sums that a kernel keeps for each row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.ensemble import Ensemble
 from gpushap_kernels.jit import helper
+from gpushap_kernels.plans.lookups import Lookup
 from gpushap_kernels.plans.paths import Paths, trace_paths
 from gpushap_kernels.plans.routing import Routing
 
@@ -30,6 +32,8 @@ class Game:
     leaves: Array
     scale: float
     last_is_implied: bool  # the outputs sum to a constant, so the last has no column: it is minus the others
+    player_of_feature: Array  # of those that take part
+    joints: tuple[Lookup, ...]  # whose members are several players: see `plans.joints`
 
 
 class Sums(NamedTuple):
@@ -49,11 +53,19 @@ class Sums(NamedTuple):
         return self.n_slots * self.n_outputs
 
 
-def make_game(trees: Ensemble, routing: Routing, player_of_feature: Array, may_imply: bool = True) -> Game:
+def make_game(
+    trees: Ensemble,
+    routing: Routing,
+    player_of_feature: Array,
+    may_imply: bool = True,
+    joints: Sequence[Lookup] = (),
+) -> Game:
     is_split = trees.left >= 0
-    player = np.full(len(is_split), -1)
-    players, player[is_split] = np.unique(player_of_feature[trees.feature[is_split]], return_inverse=True)
-    paths = trace_paths(trees, player)
+    joints = tuple(lookup for lookup in joints if np.isin(lookup.features, routing.columns.feature).any())
+    used = np.concatenate([routing.columns.feature, *(lookup.members for lookup in joints)])
+    players = np.unique(player_of_feature[used])
+    numbers = np.searchsorted(players, player_of_feature)
+    paths = trace_paths(trees, np.where(is_split, numbers[trees.feature], -1))
 
     roots, width = trees.tree_start[:-1], trees.value.shape[1]
     leaves = np.repeat(-_tree_means(trees, paths.reach), np.diff(trees.tree_start), axis=0)
@@ -67,7 +79,7 @@ def make_game(trees: Ensemble, routing: Routing, player_of_feature: Array, may_i
     parts = np.stack([roots[tree], trees.tree_start[tree + 1], 0 * tree, trees.tree_output[tree]], axis=1)
     sizes = int(width - implied), int(paths.depth.max(initial=0))
     leaves /= scale
-    return Game(trees, routing, paths, players, parts, *sizes, leaves, scale, bool(implied))
+    return Game(trees, routing, paths, players, parts, *sizes, leaves, scale, bool(implied), numbers, joints)
 
 
 def cover_mean(game: Game) -> Array:

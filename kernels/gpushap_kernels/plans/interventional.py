@@ -24,7 +24,8 @@ from gpushap_kernels.plans.paths import splits_by_depth
 from gpushap_kernels.plans.quadrature import beta_integrals
 from gpushap_kernels.plans.table_values import Reference
 
-PLAYER, LEFT = 3, 4  # a node's fields follow the three of its test; LEFT is -1 at a leaf
+# A node's fields follow the three of its test. LEFT is -1 at a leaf, and BIT is the player's, as in `Paths`.
+PLAYER, LEFT, BIT = 3, 4, 5
 FIELDS = 8
 BACKGROUND_ROWS = 1024  # in one plan: this bounds `mixing`, and the time until Ctrl-C is seen
 
@@ -44,11 +45,8 @@ def plan_interventional(
     game: Game, chosen: Array, reference: Reference, keeps_outputs: bool
 ) -> list[InterventionalPlan]:
     """The plans, one for each stretch of the background, for the parts whose numbers are `chosen`."""
-    paths = game.paths
-    nodes = np.zeros((len(paths.left), FIELDS), np.int32)
-    nodes[:, :3], nodes[:, PLAYER], nodes[:, LEFT] = game.routing.tests, paths.player, paths.left
-    integrals = beta_integrals(per_part(game, paths.distinct, np.maximum)[chosen].max())
-    shared = nodes, game.leaves, by_column(game, chosen), integrals
+    integrals = beta_integrals(per_part(game, game.paths.distinct, np.maximum)[chosen].max())
+    shared = walk_nodes(game), game.leaves, by_column(game, chosen), integrals
     return [
         InterventionalPlan(
             *shared,
@@ -59,6 +57,14 @@ def plan_interventional(
         )
         for first in range(0, len(reference.weights), BACKGROUND_ROWS)
     ]
+
+
+def walk_nodes(game: Game) -> Array:
+    paths = game.paths
+    nodes = np.zeros((len(paths.left), FIELDS), np.int32)
+    nodes[:, :3], nodes[:, PLAYER], nodes[:, LEFT] = game.routing.tests, paths.player, paths.left
+    nodes[:, BIT] = paths.bit[paths.left]
+    return nodes
 
 
 def interventional_visits(game: Game) -> Array:

@@ -1,6 +1,6 @@
 """The linear map from a row's sums to its line of the result."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,17 @@ def matrix_readout(game: Game, sums: Sums, place: Array, size: int) -> Readout:
     entries = np.concatenate([place * (size + 1), i * size + j, j * size + i, i * (size + 1), j * (size + 1)])
     weights = np.repeat([1.0, -1.0], [len(own) + 2 * len(pair), 2 * len(pair)])
     return _with_outputs(game, sums, size * size, entries, np.concatenate([own, *[pair] * 4]), weights)
+
+
+def mapped_readout(readout: Readout, matrix: Any, sums: Sums) -> Readout:
+    """Of the line whose slots are a SciPy sparse `matrix` times those of this one."""
+    from scipy import sparse
+
+    shape = len(readout.start) - 1, sums.size
+    own = sparse.csr_array((readout.weight, readout.source, readout.start), shape)
+    both = sparse.csr_array(sparse.kron(matrix, sparse.eye_array(sums.n_outputs), "csr") @ own)
+    both.sum_duplicates()
+    return Readout(both.indptr.astype(np.int64), both.indices.astype(np.int32), both.data)
 
 
 def _with_outputs(game: Game, sums: Sums, size: int, entry: Array, slot: Array, weight: Array) -> Readout:

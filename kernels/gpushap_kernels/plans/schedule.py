@@ -5,8 +5,8 @@ decides only whether a section's tables are built whole, which changes no entry.
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from gpushap_kernels.plans.interventional import (
     interventional_visits,
     plan_interventional,
 )
+from gpushap_kernels.plans.joints import Pairing, has_joints, plan_joints
 from gpushap_kernels.plans.table_values import MOST_BITS, MOST_BITS_WITH_BACKGROUND, Reference, Tables
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import FIELDS, WalkPlan, plan_walk, walk_sizes
@@ -33,11 +34,21 @@ SMALL_BYTES = 128 << 20
 # win in the end, and in choosing a route the smaller number keeps a modest call from waiting on them.
 TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
 _MIXING_GAIN = 1.1
+_JOINT_COST = 4  # times that of a walk through plain splits
 
 Plan: TypeAlias = TablePlan | WalkPlan | InterventionalPlan
 # (the rows, the sums of their trees (rows, outputs), the background rows, the array module) -> `mixing`,
-# as `plans.interventional` has it, in float64 and without the background's weights
-Rescale: TypeAlias = Callable[[slice, AnyArray, slice, Any], AnyArray]
+# as `plans.interventional` has it, in float64 and without the background's weights. Given a `Term`'s number
+# in place of the background rows, it gives each row's factor for that term.
+Rescale: TypeAlias = Callable[[slice, AnyArray, slice | int, Any], AnyArray]
+
+
+class Term(NamedTuple):
+    """Weights for the background. A row's factors times the terms' weights add up to its mixing."""
+
+    raw_output: int
+    output: int  # of the result
+    weights: Array  # as in `Reference`
 
 
 class Rows(Protocol):
@@ -78,6 +89,8 @@ class Section:
     cost: float  # for a row
     is_kept: bool  # a back end may keep its own copy too
     deferral: Deferral | None = None
+    term: int | None = None  # whose factors multiply its sums
+    pairing: Pairing | None = None
     _plan: Plan | None = None
 
     def plan(self) -> Plan:
@@ -103,9 +116,14 @@ class Schedule:
 
 
 def make_schedule(
-    game: Game, sums: Sums, machine: Machine, reference: Reference | None = None, rescaled: bool = False
+    game: Game,
+    sums: Sums,
+    machine: Machine,
+    reference: Reference | None = None,
+    rescaled: bool = False,
+    terms: Sequence[Term] = (),
 ) -> Schedule:
-    """`rescaled`: the back end will be given a `Rescale`, which only the interventional walk can apply."""
+    """`rescaled`: the back end will be given a `Rescale`. Tables can apply one only by `terms`."""
     if not len(game.parts):
         return Schedule(game, sums, machine.dtype, [])
     dtype, threads, has_background = machine.dtype, machine.threads, reference is not None
@@ -120,35 +138,62 @@ def make_schedule(
         players = per_part(game, game.paths.distinct, np.maximum) * bool(len(sums.partner))
         other_cost = game.columns * interventional_visits(game) * len(reference.weights) * (25 + 5 * players)
 
-    if not rescaled:
+    is_joint = has_joints(game) if game.joints else np.zeros(len(others), bool)
+    if terms or not rescaled:
         subtrees = Subtrees(game, sums, MOST_BITS_WITH_BACKGROUND if has_background else MOST_BITS)
-        clusters, costs, spread = _cheapest_tables(game, subtrees, machine, reference, other_cost)
-        by_table = _choose(spread, other_cost)
+        raw = game.parts[:, OUTPUT]
+        copies = np.bincount([term.raw_output for term in terms])[raw] if terms else np.ones(len(raw))
+        clusters, costs, spread = _cheapest_tables(game, subtrees, machine, reference, other_cost / copies)
+        by_table = _choose(np.where(is_joint, np.inf, spread * copies), other_cost)
         if not has_background:  # the walk is never far behind, and is better than building again and again
             by_table &= np.cumsum(np.where(by_table, costs.nbytes, 0)) <= KEPT_BYTES // 2
-        others, is_small = np.flatnonzero(~by_table), costs.nbytes[by_table].sum() <= SMALL_BYTES
-        by_output = np.argsort(game.parts[:, OUTPUT], kind="stable")  # so that neighbours share their sums
+        others, is_small = np.flatnonzero(~by_table), (costs.nbytes * copies)[by_table].sum() <= SMALL_BYTES
+        by_output = np.argsort(raw, kind="stable")  # so that neighbours share their sums
         cut = subtrees.describe(clusters) if by_table.any() else None
-        for group in _groups(by_output[by_table[by_output]], costs.nbytes):
-            assert cut is not None
-            own = _TableCosts(*(each[group].sum() for each in costs))
-            tables, held = Tables(game, sums, cut, group, dtype, reference), held + float(own.nbytes)
-            deferral = Deferral(
-                tables, own.whole, own.call, own.row, is_small or (not has_background and not sections)
-            )
-            build = functools.partial(tables.in_full, threads)
-            sections.append(Section(build, own.look_up, held <= KEPT_BYTES, deferral))
+        chosen = by_output[by_table[by_output]]
+        for lot in np.split(chosen, np.flatnonzero(np.diff(raw[chosen])) + 1) if terms else [chosen]:
+            for group in _groups(lot, costs.nbytes):
+                assert cut is not None
+                own = _TableCosts(*(each[group].sum() for each in costs))
+                for term, tables in _by_term(Tables(game, sums, cut, group, dtype, reference), terms):
+                    accrues, held = (
+                        is_small or (not has_background and not sections),
+                        held + float(own.nbytes),
+                    )
+                    deferral = Deferral(tables, own.whole, own.call, own.row, accrues)
+                    build = functools.partial(tables.in_full, threads)
+                    sections.append(Section(build, own.look_up, held <= KEPT_BYTES, deferral, term))
 
     if reference is None:
         for group in _groups(others, walk_bytes):
             held += walk_bytes[group].sum()
             walk = functools.partial(plan_walk, game, sums, group, dtype, shared)
             sections.append(Section(walk, other_cost[group].sum(), held <= KEPT_BYTES))
-    elif len(others):
-        for plan in plan_interventional(game, others, reference, keeps_outputs=not rescaled):
-            cost = other_cost[others].sum() * len(plan.weights) / len(reference.weights)
-            sections.append(Section(functools.partial(InterventionalPlan._make, plan), cost, True))
+    else:
+        plain, joint = others[~is_joint[others]], np.flatnonzero(is_joint)
+        walks: list[tuple[InterventionalPlan, Pairing | None]] = []
+        if len(plain):
+            walks += [(plan, None) for plan in plan_interventional(game, plain, reference, not rescaled)]
+        if len(joint):
+            walks += plan_joints(game, joint, reference, not rescaled)
+        for plan, pairing in walks:
+            cost = other_cost[joint].sum() * _JOINT_COST if pairing else other_cost[plain].sum()
+            cost *= len(plan.weights) / len(reference.weights)
+            sections.append(
+                Section(functools.partial(InterventionalPlan._make, plan), cost, True, pairing=pairing)
+            )
     return Schedule(game, sums, dtype, sections)
+
+
+def _by_term(tables: Tables, terms: Sequence[Term]) -> list[tuple[int | None, Tables]]:
+    """If there are terms, the tables' parts must have one raw output."""
+    if not terms:
+        return [(None, tables)]
+    parts = tables.game.parts.copy()
+    own = [number for number, term in enumerate(terms) if term.raw_output == parts[tables.chosen[0], OUTPUT]]
+    parts[:, OUTPUT] = terms[own[0]].output
+    tables = replace(tables, game=replace(tables.game, parts=parts))
+    return [(number, tables.weighted(terms[number].weights)) for number in own]
 
 
 def _choose(table_cost: Array, other_cost: Array) -> Array:

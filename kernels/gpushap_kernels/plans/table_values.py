@@ -1,6 +1,6 @@
 """The entries of cluster tables: all of them, or just those that some rows select, with the same bits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ class Reference(NamedTuple):
 
     codes: Array  # (columns, rows) int32
     weights: Array  # (rows,) float64, which are positive and sum to 1
+    lines: Array | None = None  # (features, rows) float64: its values, for a forest with lookups
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,13 @@ class Tables:
         start = np.arange(len(self.layout.start)) * codes.shape[1] * PIECE
         return self._filled(self.layout._replace(start=start, by_row=True), codes, threads)
 
+    def weighted(self, weights: Array) -> "Tables":
+        """For other weights of the background's rows."""
+        assert self.reference is not None
+        tables = replace(self, reference=self.reference._replace(weights=weights))
+        vars(tables)["layout"] = self.layout
+        return tables
+
     @cached_property
     def layout(self) -> TablePlan:
         return lay_out_tables(self.game, self.sums, self.cut, self.chosen, self.dtype.itemsize)
@@ -59,7 +67,7 @@ class Tables:
     @cached_property
     def _source(self) -> Source:
         sums, reference = self.sums, self.reference
-        codes, weights = reference or (self._no_rows, np.empty(0))
+        codes, weights = reference[:2] if reference else (self._no_rows, np.empty(0))
         nobody, own = [sums.n_players], np.arange(sums.n_players)
         first = np.concatenate([own, np.repeat(own, np.diff(sums.pair_start)), [sums.n_players + 1]])
         second = np.concatenate([nobody * len(own), sums.partner, nobody])
