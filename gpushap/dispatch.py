@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpushap.explainers.choice import make_explainer, options_of, without_none
+from gpushap.explainers.choice import cliff_of, make_explainer, options_of, without_none
 from gpushap.models.outputs import library_of
 from gpushap.validation import read_interactions, require_known
 
@@ -24,8 +24,11 @@ def explain(
         model, background, method, device, interactions="interactions" in call_options, **options
     )
     require_known(call_options, options_of(explainer.__call__), type(explainer).__name__)
+    cliff = cliff_of(explainer, "offset" in call_options, X)
     if library_of(type(X)).startswith("dask"):
         from gpushap.batch.lazy import explain_dask
 
+        if cliff is not None:
+            cliff.tell()
         return explain_dask(explainer, X, **call_options)
-    return explainer(X, **call_options)
+    return explainer(X, **call_options) if cliff is None else cliff.call(explainer, X, call_options)

@@ -9,8 +9,8 @@ from gpushap.data.feature_map import FeatureMap
 from gpushap.data.names import numbered
 from gpushap.data.schema import loose_schema
 from gpushap.explainers.tree import TreeExplainer
-from gpushap.models.pipeline import column_sources
-from gpushap.models.unwrapping import Unwrapped
+from gpushap.models.assembly import Block, Unwrapped
+from gpushap.models.stages import Transform
 from gpushap.results.explanation import Explanation
 
 LocalExplanation = Explanation
@@ -26,9 +26,12 @@ class PipelineExplainer:
             state["_players"],
             state["_inner"]._route,
         )
-        schema, sources = loose_schema(count, state["_columns"]), column_sources(steps, count)
-        assert sources is not None
-        route.model = Unwrapped(route.model.forest, schema, sources, steps)
+        schema, stage, forest = (
+            loose_schema(count, state["_columns"]),
+            Transform.of(steps),
+            route.model.forest,
+        )
+        route.model = Unwrapped(forest, schema, stage.sources, (Block((stage,), forest.schema, 0),))
         is_plain = players.names == (state["_names"] or numbered(count))
         features = FeatureMap(schema, None, state["_names"], () if is_plain else players, "model")
         old: Any = self

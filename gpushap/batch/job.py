@@ -8,17 +8,19 @@ from typing import Any
 
 from gpushap.batch.gpus import on_every_gpu
 from gpushap.batch.origin import Origin
-from gpushap.batch.plan import make_plan
+from gpushap.batch.plan import continued, make_plan
 from gpushap.batch.recipe import Recipe
 from gpushap.batch.sources import is_path, open_model, open_sources
 from gpushap.batch.writing import Explained, fill
 from gpushap.errors import InputError
-from gpushap.explainers.choice import plain_options
+from gpushap.explainers.choice import cliff_of, plain_options
+from gpushap.explainers.cliffs import seconds_for_a_row
 from gpushap.models.forest import Forest
 from gpushap.readers.files import require_outside
 from gpushap.readers.spelling import Spelling
 from gpushap.readers.stream import Part, Stream
 from gpushap.results.folder import Folder, rows_in_a_part
+from gpushap.results.manifest import read_manifest
 from gpushap.runtime.device import choose_device
 from gpushap.runtime.storage import PathLike, digest_of, locate
 from gpushap.validation import Interactions, read_interactions, require_choice, whole_number
@@ -85,16 +87,25 @@ def explain_file(
 
     with _cluster(workers, scheduler, device) as cluster:
         device = cluster.device if cluster else choose_device(device).kind
+        earlier = read_manifest(result.path).layout if result.holds_values() else None
+        # A job goes on as it began, even where this release has an exact route for it.
+        method = "kernel" if method == "auto" and earlier and earlier.method == "kernel" else method
         recipe = Recipe(opened, sources.background, method, device, options, interactions, target, offset)
         # The machine that joins a cluster may have no GPU of its own.
         explainer = (recipe if scheduler is None else recipe.on("cpu")).make_explainer()
         plan = make_plan(recipe, explainer, stream, keep, top_k, part_rows)
+        if earlier and earlier.method in ("exact", "catboost") and method == "auto":
+            plan = continued(plan, read_manifest(result.path), part_rows)
         elsewhere = cluster.compute if cluster else on_every_gpu if all_gpus else None
         compute = partial(elsewhere, plan.recipe) if elsewhere else partial(_here, plan.recipe, explainer)
         with result.locked():
             if plan.is_slow and not result.holds_values():
                 stream.check(rows_in_a_part(plan.trial))
             digests, total = stream.survey()
+            if not earlier and (cliff := cliff_of(explainer, bool(offset))):
+                cliff.tell(
+                    total, seconds_for_a_row(lambda n: plan.recipe.explain(explainer, stream.head(n)), total)
+                )
             manifest = origin.manifest(sources, plan, digests, result)
             return fill(result, manifest, stream, compute, total, progress)
 
@@ -113,7 +124,8 @@ def _here(recipe: Recipe, explainer: Any, parts: Iterable[Part]) -> Generator[Ex
 
 
 def _has_text_classes(model: Any) -> bool:
-    return isinstance(model, Forest) and any(isinstance(label, str) for label in model.classes or ())
+    classes = model.classes if isinstance(model, Forest) else getattr(model, "classes_", None)
+    return classes is not None and any(isinstance(label, str) for label in classes)
 
 
 def _names(given: Sequence[str]) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from gpushap.readers.stream import Stream
 from gpushap.results.explanation import Explanation
 from gpushap.results.folder import rows_in_a_part
 from gpushap.results.layout import Layout, layout_of, to_arrow
+from gpushap.results.manifest import Manifest
 from gpushap.validation import is_whole
 
 _TRIAL_ROWS = 4
@@ -46,3 +47,18 @@ def make_plan(
         part_rows = rows_in_a_part(trial)
         part_rows = part_rows if trial.method in _QUICK_METHODS else min(part_rows, _SLOW_PART_ROWS)
     return Plan(recipe, layout, part_rows, trial)
+
+
+def continued(plan: Plan, stored: Manifest, part_rows: int | None) -> Plan:
+    """For a job that an earlier release began by a slower method, which gives the same values."""
+    if plan.layout.method not in _QUICK_METHODS:
+        return plan
+    layout = replace(plan.layout, method=stored.layout.method, pairs=stored.layout.pairs)
+    is_same = layout == stored.layout and (
+        layout.interactions == "matrix" or layout.pairs == plan.layout.pairs
+    )
+    return (
+        plan._replace(layout=layout, part_rows=part_rows or min(plan.part_rows, _SLOW_PART_ROWS))
+        if is_same
+        else plan
+    )

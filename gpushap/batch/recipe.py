@@ -50,5 +50,5 @@ class Recipe:
 
 def stored_pairs(explainer: Any, X: Any) -> list[list[int]] | None:
     """The entries of an interaction matrix that get a column, or None for all, as a Pipeline's have."""
-    is_bare = isinstance(explainer, TreeExplainer) and explainer._features.counts_in != "model"
+    is_bare = isinstance(explainer, TreeExplainer) and explainer._features.counts_in == "rows"
     return explainer.interacting_pairs(X).tolist() if is_bare else None

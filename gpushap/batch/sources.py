@@ -11,6 +11,7 @@ from gpushap.errors import InputError
 from gpushap.models.files import load_model
 from gpushap.models.forest import Forest
 from gpushap.models.importing import NotAForest, import_forest, is_tree_model
+from gpushap.models.unwrapping import is_wrapper, unwrap
 from gpushap.readers.features import Features, features_of
 from gpushap.readers.files import File, open_files
 from gpushap.readers.samples import read_rows
@@ -38,8 +39,11 @@ def open_model(model: Any, method: str, allow_pickle: bool) -> Any:
 
 
 def forest_of(model: Any) -> Forest | None:
+    """One that takes the user's tables as they are."""
     owner = getattr(model, "__self__", model)
     try:
+        if is_wrapper(owner):
+            return None if (unwrapped := unwrap(owner)).blocks else unwrapped.forest
         return import_forest(owner) if is_tree_model(owner) else None
     except NotAForest:
         return None

@@ -9,13 +9,19 @@ from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.coalitions.heads import Head
 from gpushap.coalitions.networks import NetworkEvaluator
 from gpushap.coalitions.opaque import OpaqueEvaluator
+from gpushap.coalitions.wrapped import WrappedEvaluator
+from gpushap.data.table import as_table
 from gpushap.errors import InputError, ModelError
+from gpushap.models.assembly import Unwrapped
 from gpushap.models.errors import NotAForest, refuse_path
 from gpushap.models.forest import Forest
 from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.linear import import_linear, is_linear_model
 from gpushap.models.mlp import Network, import_mlp, is_mlp
-from gpushap.models.outputs import library_of, output_function
+from gpushap.models.outputs import column_names, library_of, output_function
+from gpushap.models.shells import core_of, is_shell, kind_of, models_within
+from gpushap.models.unwrapping import final_model, holds_trees, unwrap
+from gpushap.models.wrapper_check import require_agreement
 from gpushap.runtime.settings import Settings
 from gpushap.validation import require_choice
 
@@ -40,11 +46,13 @@ def make_evaluator(
         raise InputError(
             f'model_output="{model_output}" needs the model itself: a function is explained as it is'
         )
-    if sample_shape is None and (found := compiled(model, model_output)) is not None:
+    if sample_shape is None and (found := compiled(model, model_output) or _shelled(model, model_output)):
         inner, head = found
         if isinstance(inner, Forest):
             return ForestEvaluator(inner, head, settings, batch_size)
         return NetworkEvaluator(inner, head, settings, batch_size)
+    if sample_shape is None and (wrapped := _wrapped(model, model_output, data)) is not None:
+        return WrappedEvaluator(*wrapped, settings, batch_size, data, column_names(owner, data))
     function = model if is_function else output_function(model, model_output)
     return OpaqueEvaluator(function, owner, data, settings, batch_size, sample_shape)
 
@@ -64,6 +72,65 @@ def compiled(model: Any, model_output: str = "auto") -> tuple[Forest | Network, 
         return None
     head = None if inner is None else _head_of_method(inner, owner, name)
     return None if inner is None or head is None else (inner, head)
+
+
+def method_of(wrapper: Any, model_output: str) -> str | None:
+    """The method of a wrapper that `model_output` means. None for its inner model's raw output."""
+    methods = [name for name in ("predict_proba", "decision_function", "predict") if hasattr(wrapper, name)]
+    if model_output == "raw" and methods[0] == "predict_proba":
+        return "decision_function" if "decision_function" in methods else None
+    return methods[0]
+
+
+def _shelled(model: Any, model_output: str) -> tuple[Forest | Network, Head] | None:
+    """For a linear model or a network in a search or the like, which hands each call on to it."""
+    owner = model.__self__ if inspect.ismethod(model) else model
+    if not is_shell(owner) or not (is_linear_model(core := core_of(owner)) or is_mlp(core)):
+        return None
+    if any(kind_of(each) in ("Pipeline", "RFE", "RFECV") for each in models_within(owner)):
+        return None
+    name = method_of(owner, model_output) if owner is model else model.__name__
+    is_offered = name is not None and (model_output != "probability" or name == "predict_proba")
+    return compiled(getattr(core, name or "", None)) if is_offered else None
+
+
+def _wrapped(model: Any, model_output: str, data: Any) -> tuple[Unwrapped, Head] | None:
+    """For trees in a Pipeline or a wrapper, where the output that is meant is one that they give."""
+    owner = model.__self__ if inspect.ismethod(model) else model
+    if kind_of(owner) is None or is_tree_model(owner) or not holds_trees(owner):
+        return None
+    last = final_model(owner)
+    try:
+        if is_tree_model(last):
+            found = (
+                compiled(last, model_output)
+                if owner is model
+                else compiled(getattr(last, model.__name__, None))
+            )
+            unwrapped, head = unwrap(owner), found and found[1]
+        else:
+            name = method_of(last, model_output) if owner is model else model.__name__
+            unwrapped = unwrap(owner, raw=name in (None, "decision_function"))
+            head = _head_of_wrapper(unwrapped, last, name)
+            head = None if model_output == "probability" and name != "predict_proba" else head
+        require_agreement(unwrapped, as_table(data, unwrapped.schema))
+    except (NotAForest, InputError):
+        return None
+    return None if head is None or unwrapped.lookups else (unwrapped, head)
+
+
+def _head_of_wrapper(unwrapped: Unwrapped, wrapper: Any, name: str | None) -> Head | None:
+    forest = unwrapped.forest
+    if name is None or name == "decision_function":
+        return Head() if name is None or unwrapped.decides else None
+    if forest.link is None:
+        return None
+    if name == "predict_proba":
+        is_single = forest.link.n_outputs(forest.n_outputs) == 1
+        return None if forest.classes is None else Head(forest.link, is_single and len(forest.classes) == 2)
+    return (
+        Head(forest.link) if name == "predict" and sys.modules["sklearn.base"].is_regressor(wrapper) else None
+    )
 
 
 def _imported(model: Any) -> Forest | Network | None:

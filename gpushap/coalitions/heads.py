@@ -3,14 +3,14 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from gpushap.models.link import Link
+from gpushap.models.link import Function, Link
 from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray
 
 
 @dataclass(frozen=True)
 class Head:
-    link: Link = field(default_factory=Link)
+    link: Function = field(default_factory=Link)
     both_classes: bool = False  # the one probability p is given as (1 - p, p), as by `predict_proba`
 
     def completed(self, linked: AnyArray) -> AnyArray:

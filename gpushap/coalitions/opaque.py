@@ -70,8 +70,11 @@ class OpaqueEvaluator(Evaluator):
         mixed = mixing.mix(*cell, slice(0, len(weights)))
         return np.array_equal(runtime.to_host(mixed), cell.samples(), equal_nan=True)
 
+    def table_of(self, samples: AnyArray) -> Any:
+        return self._format.written(samples)
+
     def _ask(self, samples: AnyArray) -> Any:
-        table = self._format.written(samples)
+        table = self.table_of(samples)
         return self._function(table if self._sample_shape is None else table.reshape(-1, *self._sample_shape))
 
     def _culprit(self, samples: AnyArray, error: Exception) -> tuple[int, Exception]:

@@ -10,6 +10,7 @@ from gpushap.coalitions.forests import ForestEvaluator
 from gpushap.coalitions.networks import NetworkEvaluator
 from gpushap.errors import InputError
 from gpushap.models.mlp import is_mlp
+from gpushap.models.shells import core_of
 from gpushap.models.unwrapping import final_model
 from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray, Array
@@ -65,6 +66,8 @@ def _predicts_one_class(owner: Any, method: str | None, engine: Engine) -> bool:
     evaluator, classes, n_outputs = engine.evaluator, engine.classes, engine.n_outputs
     if classes is not None and n_outputs > 1 and len(classes) != n_outputs:
         return False
+    if getattr(core_of(owner), "multilabel_", False):
+        return False
     if isinstance(evaluator, ForestEvaluator | NetworkEvaluator):
         link = (evaluator.forest if isinstance(evaluator, ForestEvaluator) else evaluator.network).link
         function = link and link.function
@@ -74,9 +77,7 @@ def _predicts_one_class(owner: Any, method: str | None, engine: Engine) -> bool:
     if classes is None:
         return not hasattr(owner, "fit")
     last = final_model(owner)
-    is_multilabel = getattr(last, "multilabel_", False) or (
-        is_mlp(last) and last.out_activation_ == "logistic" and last.n_outputs_ > 1
-    )
+    is_multilabel = is_mlp(last) and last.out_activation_ == "logistic" and last.n_outputs_ > 1
     return not is_multilabel and (n_outputs == 1 or method != "predict")
 
 

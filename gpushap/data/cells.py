@@ -57,8 +57,10 @@ def codes_of(column: Any, name: str, categories: Categories, first_row: int = 0)
     places, distinct = _factorize(column, name)
     known = categories.codes
     if categories.hashes is not None:
-        found = [np.nan if key is None else known.get(key, len(known)) for key in categories.hashes(distinct)]
-        hashed = np.array([*found, np.nan])[places]
+        found = categories.hashes(distinct)
+        if categories.unseen != "hashed":
+            found = [None if key is None else known.get(key, len(known)) for key in found]
+        hashed = np.array([*found, None], np.float64)[places]
         if (unusable := np.isnan(hashed)).any():
             problem = "the model takes a text or a whole number as this category, and no missing value"
             raise CellError(first_row + int(np.argmax(unusable)), name, problem)

@@ -18,8 +18,8 @@ class Categories:
     """The labels of one categorical feature. A label's position is its code."""
 
     labels: tuple[Hashable, ...]
-    # What an unlisted label becomes: NaN, the code len(labels), or an error.
-    unseen: Literal["missing", "other", "error"] = "missing"
+    # What an unlisted label becomes: NaN, the code len(labels), an error, or its hash as its code.
+    unseen: Literal["missing", "other", "error", "hashed"] = "missing"
     # Whether a plain numeric array holds this feature's labels (scikit-learn) or already its codes.
     arrays_hold_labels: bool = False
     # For a model that keeps only hashes (CatBoost): `labels` holds those, and this gives them for a list of

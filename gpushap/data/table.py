@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.data.cells import CellError, codes_of, numbers_of
+from gpushap.data.library_tables import is_library_table, offset_of, opened
 from gpushap.data.names import by_position, match_columns, numbered
 from gpushap.data.schema import Schema
 from gpushap.errors import InputError
@@ -71,6 +72,12 @@ def as_table(X: Any, schema: Schema) -> Table:
         return _from_frame(X, schema, single=False)
     if isinstance(X, np.ndarray):
         return _from_array(X, schema)
+    if is_library_table(X):
+        if offset_of(X) is not None:
+            raise InputError(
+                f"this {type(X).__name__} has an offset, which applies only to a tree explainer's rows"
+            )
+        return as_table(opened(X, schema.absent_is_missing), schema)
     if isinstance(X, pd.Series):
         row = pd.DataFrame(X.to_numpy()[None], columns=X.index, copy=False)
         return _from_frame(row.infer_objects() if X.dtype.kind == "O" else row, schema, single=True)
@@ -230,6 +237,8 @@ def _column_reader(X: pd.DataFrame, names: tuple[str, ...], order: Array, schema
 def count_columns(data: Any) -> int:
     if isinstance(data, Mapping):
         return len(data)
+    if is_library_table(data):
+        return data.num_col()
     if fields := getattr(getattr(data, "dtype", None), "names", None):
         return len(fields)
     shape = getattr(data, "shape", None) or np.array(data, object).shape

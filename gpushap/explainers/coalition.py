@@ -12,6 +12,7 @@ from gpushap.coalitions.engine import Engine, Game, Imputer
 from gpushap.coalitions.images import Superpixels, as_pixels
 from gpushap.coalitions.subgame import Logit, Subgame, subgames
 from gpushap.errors import InputError
+from gpushap.explainers.cliffs import Cliff
 from gpushap.results.building import expected_value, require_additive, require_range
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.memory import require_memory
@@ -69,6 +70,7 @@ def check_sums(
 
 class CoalitionExplainer(EngineExplainer):
     _clip: float | None = None
+    _cliff: Cliff | None = None  # why `explain` had to choose this method
     _imputer: Imputer | None = None  # a subclass may set another rule for absent features
 
     def __init__(

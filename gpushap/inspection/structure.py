@@ -22,6 +22,7 @@ class TreeSum:
 
     def __init__(self, game: Game, evaluator: ForestEvaluator) -> None:
         self._engine, self._forest, self._head = game.engine, evaluator.forest, evaluator.head
+        self._evaluator = evaluator
         forest, self._column_of = self._forest, game.engine.columns.column_of
         self._plan = plan_linked_forest(forest.trees, forest.routing, forest.intercept, "identity", 1.0)
         self._background, self._is_checked = self._as_model_sees(game.background), False
@@ -36,7 +37,7 @@ class TreeSum:
         """As `Game.worth`, for any points (points, columns) and an evenly weighted background."""
         engine, forest, points = self._engine, self._forest, self._as_model_sees(points)
         columns = forest.routing.columns
-        held = coalitions[:, engine.players.of_column[self._column_of[columns.feature]]]
+        held = coalitions[:, self._player_of(columns.feature)]
         if engine.settings.device == "cuda":
             router = Router(forest.trees, forest.routing)
             means = device.tree_means(self._plan, router, points, held, self._background)
@@ -58,12 +59,15 @@ class TreeSum:
     def share_a_path(self) -> Array:
         """Booleans (players, players). No other pair can interact."""
         trees, players = self._forest.trees, self._engine.players
-        player = np.where(trees.left >= 0, players.of_column[self._column_of[trees.feature]], -1)
+        player = np.where(trees.left >= 0, self._player_of(trees.feature), -1)
         first, second = interacting_players(trace_paths(trees, player)).T
         shared = np.zeros((len(players.names),) * 2, bool)
         shared[first, second] = shared[second, first] = True
         return shared
 
     def _as_model_sees(self, matrix: AnyArray) -> AnyArray:
-        matrix = self._engine.place(self._forest.schema.rounded(matrix))
-        return matrix if (np.diff(self._column_of) > 0).all() else matrix[:, self._column_of]
+        matrix = matrix if (np.diff(self._column_of) > 0).all() else matrix[:, self._column_of]
+        return self._engine.place(self._evaluator.features_of(matrix))
+
+    def _player_of(self, features: Array) -> Array:
+        return self._engine.players.of_column[self._column_of[self._evaluator.inputs_of(features)]]

@@ -124,6 +124,7 @@ def _native_base(engine: TreeExplainer) -> Any:
 
 
 def _rows(X: Any, explainer: Any) -> Any:
+    decline_if(isinstance(X, getattr(sys.modules.get("catboost"), "Pool", ())), "a CatBoost Pool")
     matrix_type = getattr(sys.modules.get("xgboost"), "DMatrix", ())
     if not isinstance(X, matrix_type):
         decline_if(_native_library(explainer) and getattr(X, "ndim", 2) == 1, "a row with no row axis")

@@ -1,6 +1,7 @@
-"""Imports CatBoost's symmetric, Depthwise and Lossguide trees, with numeric and one-hot splits."""
+"""Imports CatBoost's symmetric, Depthwise and Lossguide trees."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import catboost
@@ -9,12 +10,14 @@ import numpy as np
 from gpushap.data.schema import Categories, Schema
 from gpushap.models.catboost_json import Json, exported, restored
 from gpushap.models.catboost_labels import hashes
+from gpushap.models.catboost_statistics import LABEL_OFFSET, label_codes, nan_is_largest, read_lookups
 from gpushap.models.errors import NotAForest, unfitted
-from gpushap.models.forest import build_forest
+from gpushap.models.forest import Forest, build_forest
 from gpushap.models.link import Link
 from gpushap.models.self_check import Imported
 from gpushap.models.trees import Tree
 from gpushap_kernels.arrays import Array
+from gpushap_kernels.plans.lookups import Lookup
 
 _BINARY = ("Logloss", "CrossEntropy", "Focal")
 _MULTICLASS = ("MultiClass", "MultiClassOneVsAll")
@@ -28,9 +31,35 @@ _PREDICTION_TYPES = {"logistic": "Probability", "softmax": "Probability", "exp":
 
 
 def read(model: Any) -> Imported:
-    source = f"This {type(model).__name__}"
-    document = _document(model, source)
-    schema, splits = _schema(model, document["features_info"]), _Splits(document["features_info"])
+    document = _document(model)
+    if document["features_info"].get("ctrs"):
+        raise NotAForest(
+            f"This {type(model).__name__} splits on target statistics of its categories, which no tree over "
+            "its input columns expresses"
+        )
+    return _imported(model, document)
+
+
+def read_with_statistics(model: Any) -> tuple[Forest, list[Lookup]] | None:
+    """The unchecked forest of a model that has target statistics, with the lookups that give them."""
+    if not model.is_fitted() or not model.get_cat_feature_indices():
+        return None
+    document = _document(model)
+    if not (statistics := document["features_info"].get("ctrs")):
+        return None
+    schema = _schema(model, document["features_info"])
+    hashed = dict.fromkeys(schema.categories, Categories((), "hashed", True, label_codes))
+    splits = _Splits(document["features_info"], schema.n_features)
+    forest, _ = _forest(
+        model, document, replace(schema, dtype="float64", categories=hashed), splits, len(statistics)
+    )
+    return forest, read_lookups(document, schema.n_features)
+
+
+def _forest(
+    model: Any, document: Json, schema: Schema, splits: "_Splits", n_looked_up: int = 0
+) -> tuple[Forest, Any]:
+    """With the columns of CatBoost's prediction that it gives."""
     scale, bias = document["scale_and_bias"]
     if "trees" in document:
         trees = [_nested_tree(root, splits, scale) for root in document["trees"]]
@@ -48,10 +77,18 @@ def read(model: Any) -> Imported:
         trees,
         schema,
         np.broadcast_to(bias or 0, n_outputs),
-        source=source,
+        source=f"This {type(model).__name__}",
         link=link,
         classes=_classes(np.asarray(model.classes_)[learnt].tolist(), loss, n_outputs),
+        n_looked_up=n_looked_up,
     )
+    return forest, learnt
+
+
+def _imported(model: Any, document: Json) -> Imported:
+    schema, splits = _schema(model, document["features_info"]), _Splits(document["features_info"])
+    forest, learnt = _forest(model, document, schema, splits)
+    link, n_outputs = forest.link, forest.n_outputs
     oracle = _with_known_labels(document) if splits.codes else model
 
     def predict(rows: Array, kind: str = "RawFormulaVal") -> Array:
@@ -68,7 +105,8 @@ def read(model: Any) -> Imported:
     return Imported(forest, predict, lambda rows: predict(rows, kind)[:, -n_outputs:])
 
 
-def _document(model: Any, source: str) -> Json:
+def _document(model: Any) -> Json:
+    source = f"This {type(model).__name__}"
     if not model.is_fitted():
         raise unfitted(model)
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
@@ -76,11 +114,6 @@ def _document(model: Any, source: str) -> Json:
     if model.tree_count_ and not model._object._has_leaf_weights_in_model():
         raise NotAForest(f"{source} does not record how many training rows reached each leaf")
     document = exported(model)
-    if document["features_info"].get("ctrs"):
-        raise NotAForest(
-            f"{source} splits on target statistics of its categories, which no tree over its input columns "
-            "expresses. A model trained with one_hot_max_size at or above the number of categories has none"
-        )
     features = [
         *document["features_info"].get("float_features", []),
         *_categorical(document["features_info"]),
@@ -93,14 +126,19 @@ def _document(model: Any, source: str) -> Json:
 class _Splits:
     """Turns CatBoost's splits into the fields of a `Tree`. A split that holds sends a row right."""
 
-    def __init__(self, features: Json) -> None:
+    def __init__(self, features: Json, first_statistic: int | None = None) -> None:
+        """With statistics, a label's code is that of `label_codes`."""
         self.numeric = {feature["feature_index"]: feature for feature in features.get("float_features", [])}
         self.categorical = {feature["feature_index"]: feature for feature in _categorical(features)}
         self.codes = {
-            (index, value): code
+            (index, value): code if first_statistic is None else value + LABEL_OFFSET
             for index, feature in self.categorical.items()
             for code, value in enumerate(feature.get("values", []))
         }
+        # A split's index counts the numeric borders, the one-hot labels, and then the statistics' borders.
+        self._before = sum(len(each.get("borders") or ()) for each in self.numeric.values()) + len(self.codes)
+        statistics = enumerate(features.get("ctrs", []), first_statistic or 0)
+        self._statistics = [(feature, border) for feature, each in statistics for border in each["borders"]]
 
     def fields(self, split: Json | None) -> tuple[int, float, bool, int]:
         """The feature, the threshold, whether NaN goes left, and the one-hot code or -1."""
@@ -109,9 +147,11 @@ class _Splits:
         if split["split_type"] == "OneHotFeature":
             index = split["cat_feature_index"]
             return self.categorical[index]["flat_feature_index"], 0, False, self.codes[index, split["value"]]
+        if split["split_type"] == "OnlineCtr":
+            number, border = self._statistics[split["split_index"] - self._before]
+            return number, border, False, -1
         feature = self.numeric[split["float_feature_index"]]
-        nan_is_largest = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
-        return feature["flat_feature_index"], split["border"], not nan_is_largest, -1
+        return feature["flat_feature_index"], split["border"], not nan_is_largest(feature), -1
 
 
 def _categorical(features: Json) -> list[Json]:

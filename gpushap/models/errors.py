@@ -9,8 +9,8 @@ class NotAForest(ModelError):
     """The model is sound, but no forest over its input columns expresses it. Other methods can explain it."""
 
 
-def unfitted(model: object) -> ModelError:
-    return ModelError(f"This {type(model).__name__} is not fitted: train it before explaining it")
+def unfitted(model: object, how: str = "") -> ModelError:
+    return ModelError(f"This {type(model).__name__} is not fitted: train it{how} before explaining it")
 
 
 def refuse_path(model: object) -> None:

@@ -15,7 +15,7 @@ from gpushap.errors import ModelError
 
 FORMATS = (
     "gpushap reads the files of XGBoost (JSON or UBJSON), LightGBM (text) and CatBoost (cbm or JSON) "
-    "from save_model, skops files, and, if allowed, pickles"
+    "from save_model, ONNX and skops files, and, if allowed, pickles"
 )
 TRUST = "If you trust its source, pass --allow-pickle (in Python, allow_pickle=True)"
 
@@ -32,6 +32,8 @@ class Format(NamedTuple):
 def identify(path: Path) -> Format:
     with path.open("rb") as file:
         start = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
+    if re.match(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]", start):  # its version, and then another field
+        return ONNX
     if not start:
         raise ModelError("the file is empty")
     if start.startswith(b"CBM1"):
@@ -151,11 +153,21 @@ def untrusted_types(path: Path) -> set[str]:
     return set(skops.io.get_untrusted_types(file=path)) - optimizers
 
 
+def _onnx(path: Path) -> Any:
+    import onnx
+
+    model = onnx.load(path, "protobuf")
+    if not (model.graph.node and model.opset_import):
+        raise ModelError("the file is cut short")
+    return model
+
+
 def _pickle(path: Path) -> Any:
     import joblib
 
     return joblib.load(path)
 
 
+ONNX = Format("ONNX", "onnx", _onnx)
 SKOPS = Format("skops", "sklearn", _skops)
 PICKLE = Format("pickle", "sklearn", _pickle)

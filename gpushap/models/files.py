@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from gpushap.errors import ModelError
-from gpushap.models.file_formats import PICKLE, SKOPS, TRUST, Format, identify
+from gpushap.models.file_formats import ONNX, PICKLE, SKOPS, TRUST, Format, identify
+from gpushap.models.onnx_graph import is_onnx
 from gpushap.models.witness import with_witness
 from gpushap.runtime.storage import locate
 
@@ -45,13 +46,13 @@ def _load(path: Path, allow_pickle: bool) -> Any:
     if isinstance(outcome, Exception):
         raise outcome
     # Real rows can show only what probes cannot: a subclass's own steps, and how labels are matched.
-    if outcome is not None and kind != PICKLE and (kind == SKOPS or not outcome.schema.categories):
+    if outcome is not None and kind != PICKLE and (kind in (SKOPS, ONNX) or not outcome.schema.categories):
         return outcome
     with failures_explained(kind):
         model = kind.read(path)
     if outcome is not None:
         return with_witness(outcome, model)
-    if not (callable(model) or hasattr(model, "predict")):
+    if not (callable(model) or hasattr(model, "predict") or is_onnx(model)):
         raise ModelError(f"it holds a {type(model).__name__}, which is not a model")
     return model
 
@@ -69,7 +70,7 @@ def failures_explained(kind: Format) -> Iterator[None]:
     except ModelError:
         raise
     except ImportError as error:
-        is_ours = error.name in (kind.extra, "skops", "skops.io", "joblib")
+        is_ours = error.name in (kind.extra, "skops", "skops.io", "joblib", "onnxruntime")
         advice = f": install gpushap[{kind.extra}]" if is_ours else ""
         raise ModelError(f"reading it needs a package that is missing ({error}){advice}") from error
     except Exception as error:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpushap.data.schema import Schema
 from gpushap.errors import ModelError
-from gpushap.models.link import Link
+from gpushap.models.link import Function, Link
 from gpushap.models.trees import Tree, flatten
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.routing import encode, predict
@@ -25,7 +25,7 @@ class Forest:
     trees: Ensemble
     schema: Schema
     intercept: Array  # (outputs,) float64
-    link: Link | None  # None: the prediction is not a function of the raw output that gpushap knows
+    link: Function | None  # None: the prediction is not a function of the raw output that gpushap knows
     classes: tuple[Hashable, ...] | None  # a classifier's labels; two of them where one output is log-odds
     output_names: tuple[str, ...] | None  # None for a model with one, unnamed, output
     offset_replaces_intercept: bool  # as with XGBoost's base_margin; otherwise a per-row offset adds to it
@@ -48,6 +48,10 @@ class Forest:
         return predict(self.trees, self.routing, encode(self.routing.columns, matrix)) + self.intercept
 
 
+class CoverlessForest(Forest):
+    """Of a format that does not record how many training rows took each branch. It needs a background."""
+
+
 def build_forest(
     trees: Sequence[Tree],
     schema: Schema,
@@ -60,11 +64,12 @@ def build_forest(
     offset_replaces_intercept: bool = False,
     blank: tuple[float, float] = (np.nan, np.nan),
     truncates_categories: bool = False,
+    n_looked_up: int = 0,
 ) -> Forest:
     """Validates and flattens trees. `intercept` has one entry for each output.
 
     `blank` and `truncates_categories` are those of `Ensemble`. Several outputs are named after `classes`
-    or numbered, unless `output_names` is given.
+    or numbered, unless `output_names` is given. `n_looked_up` further features follow the schema's.
     """
     constant = np.array(intercept, np.float64, ndmin=1)
     if constant.ndim != 1 or not len(constant) or not np.isfinite(constant).all():
@@ -76,7 +81,7 @@ def build_forest(
     if output_names is not None and len(output_names) != len(constant):
         raise ModelError(f"{source} has {len(constant)} outputs but {len(output_names)} output names")
     try:
-        flat = flatten(trees, schema.n_features, len(constant), blank, truncates_categories)
+        flat = flatten(trees, schema.n_features + n_looked_up, len(constant), blank, truncates_categories)
     except (TypeError, ValueError) as error:  # NumPy's complaints about odd arrays, and our own
         raise ModelError(f"{source} is malformed: {error}") from None
     return Forest(

@@ -6,6 +6,7 @@ import sys
 from gpushap.errors import ModelError
 from gpushap.models.errors import NotAForest, refuse_path
 from gpushap.models.forest import Forest
+from gpushap.models.onnx_graph import has_onnx_trees
 from gpushap.models.plugins import plugin_for
 from gpushap.models.self_check import checked
 from gpushap.models.witness import with_witness
@@ -42,8 +43,11 @@ def import_forest(model: object) -> Forest:
     if (importer := _importer(model)) is None:
         raise ModelError(
             f"{type(model).__name__} is not a tree model that gpushap can read. It reads those of XGBoost, "
-            "LightGBM, CatBoost and scikit-learn; gpushap.explain takes any other model, given a background."
+            "LightGBM, CatBoost, scikit-learn and ONNX; gpushap.explain takes any other model, "
+            "given a background."
         )
+    if importer == "onnx_trees":
+        return importlib.import_module("gpushap.models.onnx_trees").read_onnx(model)
     if importer.startswith("sklearn") and not hasattr(sys.modules["sklearn.utils"], "get_tags"):
         raise ModelError(
             f"gpushap needs scikit-learn 1.6 or newer, and this is {sys.modules['sklearn'].__version__}"
@@ -56,4 +60,4 @@ def _importer(model: object) -> str | None:
     for importer, module, names in _IMPORTERS:
         if isinstance(model, tuple(getattr(sys.modules.get(module), name, ()) for name in names)):
             return importer
-    return None
+    return "onnx_trees" if has_onnx_trees(model) else None

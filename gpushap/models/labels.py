@@ -7,18 +7,25 @@ import numpy as np
 import pandas as pd
 
 from gpushap.models.catboost_values import is_catboost
+from gpushap.models.onnx_graph import is_onnx, text_inputs
 from gpushap.models.pipeline import is_pipeline, split_pipeline
+from gpushap.models.shells import held_by, kind_of, models_within
 
 Labels: TypeAlias = dict[int, tuple[Hashable, ...] | None]  # None where the model keeps only their hashes
 _CHANGED = -1  # in place of an input's number, for a column that is no longer just that input
 
 
 def encoded_labels(model: Any) -> Labels:
-    model, found = getattr(model, "best_estimator_", model), dict[int, Any]()
+    found = dict[int, Any]()
+    if is_onnx(model):
+        return dict.fromkeys(text_inputs(model))
     if is_pipeline(model) and not (parts := split_pipeline(model))[0].steps:
         model = parts[1]
-    count = len(model.feature_names_ or ()) if is_catboost(model) else getattr(model, "n_features_in_", 0)
-    _follow(model, np.arange(count), found)
+    counts = (
+        len(each.feature_names_ or ()) if is_catboost(each) else getattr(each, "n_features_in_", 0)
+        for each in models_within(model)
+    )
+    _follow(model, np.arange(next(filter(None, counts), 0)), found)
     found.pop(_CHANGED, None)
     return found
 
@@ -28,8 +35,8 @@ def _follow(step: Any, inputs: Any, found: Labels) -> Any:
     name = type(step).__name__
     if inputs is None or step is None or isinstance(step, str):
         return np.arange(0) if isinstance(step, str) and step == "drop" else inputs
-    if is_pipeline(step):
-        for _, inner in step.steps:
+    if kind_of(step) == "Pipeline":
+        for inner in (inner for _, inner in step.steps if not hasattr(inner, "fit_resample")):
             inputs = _follow(inner, inputs, found)
         return inputs
     if name == "ColumnTransformer":
@@ -46,6 +53,9 @@ def _follow(step: Any, inputs: Any, found: Labels) -> Any:
         name == "SimpleImputer" and not step.add_indicator and not pd.isna(step.statistics_).any()
     ):
         return inputs
+    elif kind_of(step) and not name.startswith(("RFE", "Bagging")):  # which choose among the columns
+        for inner in held_by(step):
+            _follow(inner, inputs, found)
     return None
 
 

@@ -16,6 +16,7 @@ from gpushap.models.errors import NotAForest, unfitted
 from gpushap.models.forest import Forest
 from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.linear import import_linear, is_linear_model
+from gpushap.models.onnx_graph import OnnxFunction, classes_of, input_names, is_onnx
 from gpushap.models.pipeline import is_pipeline, split_pipeline
 
 Function = Callable[[Any], Any]
@@ -34,7 +35,9 @@ def library_of(definition: Any) -> str:
 def column_names(model: Any, data: Any) -> tuple[str, ...] | None:
     """The names of the columns that a model was trained on, if any, spelled as `data` spells them."""
     libraries = set(map(library_of, type(model).__mro__))
-    if "catboost" in libraries:
+    if is_onnx(model):
+        stored: Any = input_names(model)
+    elif "catboost" in libraries:
         stored = model.feature_names_
     elif type(model).__name__ == "Booster" and libraries & {"lightgbm", "xgboost"}:
         stored = model.feature_name() if "lightgbm" in libraries else model.feature_names
@@ -53,6 +56,8 @@ def output_function(model: Any, model_output: str) -> Function:
     if is_pipeline(model):
         steps, last = split_pipeline(model)
         return partial(_after, steps, output_function(last, model_output))
+    if is_onnx(model):
+        return _onnx_function(model, model_output)
     if not any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
         raise ModelError(
             f"{type(model).__name__} is not a model: pass a function of a table, a PyTorch module, "
@@ -69,6 +74,18 @@ def output_function(model: Any, model_output: str) -> Function:
             f'model_output="probability" needs predict_proba, which {type(model).__name__} lacks'
         )
     return model.decision_function if hasattr(model, "decision_function") else _predict_function(model)
+
+
+def _onnx_function(model: Any, model_output: str) -> Function:
+    if model_output == "raw" and classes_of(model) is not None:
+        raise InputError(
+            'model_output="raw" cannot be used: this ONNX classifier gives only its probabilities'
+        )
+    if model_output == "probability" and classes_of(model) is None:
+        raise InputError(
+            'model_output="probability" needs a classifier, and this ONNX model names no classes'
+        )
+    return OnnxFunction(model)
 
 
 def _require_fitted(model: Any) -> None:

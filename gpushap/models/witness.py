@@ -5,11 +5,12 @@ its input, and a release that matches labels in another way.
 """
 
 import copy
-import math
+import functools
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ import pandas as pd
 from gpushap.data.table import Table, as_table
 from gpushap.errors import ModelError
 from gpushap.models.forest import Forest
+from gpushap.models.link import Link
 from gpushap_kernels.arrays import Array
 
 _ROWS = 32
@@ -35,27 +37,40 @@ def with_witness(forest: Forest, model: Any, read_again: Callable[[], Forest] | 
 
 def confirm(forest: Forest, table: Table) -> None:
     """Raises `ModelError` if the model disagrees. Most calls return at once."""
-    if (witness := vars(forest).get("witness")) is not None and witness.is_due(table.n_rows):
-        witness.check(forest, table)
+    if (witness := vars(forest).get("witness")) is not None and witness.turns.is_due(table.n_rows):
+        with witness.turns.taken(table.n_rows):
+            witness.check(forest, table)
 
 
-class Witness:
-    def __init__(self, model: Any, read_again: Callable[[], Forest] | None) -> None:
-        self._model, self._read_again = model, read_again
+class Turns:
+    """When a check is due."""
+
+    def __init__(self) -> None:
         self._largest = self._next = 0.0
 
     def is_due(self, n_rows: int) -> bool:
         return n_rows > _GROWTH * self._largest or (n_rows > 0 and time.monotonic() > self._next)
 
-    def check(self, forest: Forest, table: Table) -> None:
+    @contextmanager
+    def taken(self, n_rows: int) -> Iterator[None]:
         started = time.monotonic()
-        places, rows = _sample(table)
-        if len(places) and (theirs := self._predict(forest, rows)) is not None:
+        yield
+        self._largest, now = max(self._largest, n_rows), time.monotonic()
+        self._next = now + _RARITY * (now - started)
+
+
+class Witness:
+    def __init__(self, model: Any, read_again: Callable[[], Forest] | None) -> None:
+        self._model, self._read_again, self.turns = model, read_again, Turns()
+
+    def check(self, forest: Forest, table: Table) -> None:
+        places, rows = sample_rows(table)
+        if len(places) and (theirs := ask(functools.partial(self._predict, forest), rows)) is not None:
             matrix = as_table(rows, table.schema).matrix()
             raw = forest.raw_output(forest.schema.rounded(matrix))
             if (miss := _miss(forest, raw, theirs)) is not None:
                 if self._read_again and not _is_same(self._read_again(), forest):
-                    self._largest = self._next = math.inf
+                    vars(forest).pop("witness", None)
                     return  # the model has been trained again, and the forest is of the one before
                 raise ModelError(
                     f"{forest.source} cannot be explained by its trees: on row {places[miss[0]]:,} of a "
@@ -63,26 +78,42 @@ class Witness:
                     "its input, or come from a release that gpushap does not know. To explain it as a black "
                     "box, pass `lambda X: model.predict(X)` and a background to gpushap.explain."
                 )
-        self._largest, now = max(self._largest, table.n_rows), time.monotonic()
-        self._next = now + _RARITY * (now - started)
 
-    def _predict(self, forest: Forest, rows: Any) -> Array | None:
-        """None if the library refuses rows that gpushap reads, such as columns without names."""
-        model = self._model
-        if "estimators_" in vars(model):  # so that it prints nothing, and starts no workers
-            vars(model := copy.copy(model)).update(n_jobs=None, verbose=0)
-        try:
-            with _FILTERING, warnings.catch_warnings(action="ignore"):
-                if hasattr(model, "score_samples"):
-                    found = -model.score_samples(rows.copy())
-                elif hasattr(model, "inplace_predict"):
-                    found = model.inplace_predict(rows.copy(), missing=forest.trees.blank[0])
-                else:
-                    found = getattr(model, "predict_proba", model.predict)(rows.copy())
-            found = np.hstack(found) if isinstance(found, list) else found
-            return np.asarray(found, np.float64).reshape(rows.shape[0], -1)
-        except Exception:  # the libraries' errors share no base class
-            return None
+    def _predict(self, forest: Forest, rows: Any) -> Any:
+        model = quiet_copy(self._model)
+        if hasattr(model, "score_samples"):
+            return -model.score_samples(rows)
+        if hasattr(model, "inplace_predict"):
+            return model.inplace_predict(rows, missing=forest.trees.blank[0])
+        return getattr(model, "predict_proba", model.predict)(rows)
+
+
+def quiet_copy(model: Any) -> Any:
+    """A copy that prints nothing, starts no workers, and keeps its members if the model is fitted again."""
+    if any(name in vars(model) for name in ("estimators_", "best_estimator_", "calibrated_classifiers_")):
+        vars(model := copy.copy(model)).update(n_jobs=None, verbose=0)
+    return model
+
+
+def ask(method: Callable[[Any], Any], rows: Any) -> Array | None:
+    """(rows, outputs), or None if the library refuses rows that gpushap reads, such as unnamed ones."""
+    try:
+        with _FILTERING, warnings.catch_warnings(action="ignore"):
+            found = method(rows.copy())
+        found = np.hstack(found) if isinstance(found, list) else found
+        return np.asarray(found, np.float64).reshape(rows.shape[0], -1)
+    except Exception:  # the libraries' errors share no base class
+        return None
+
+
+def rounding_of(forest: Forest, raw: Array) -> float:
+    """The most by which a library that adds up the trees in float32 may miss those raw outputs."""
+    size = np.abs(raw).max() + np.abs(forest.intercept).max() + np.abs(forest.trees.value).max(initial=0)
+    return float((forest.trees.n_trees + 16) * np.finfo(np.float32).eps * size)
+
+
+def spread_places(n_rows: int) -> Array:
+    return np.unique(np.linspace(0, n_rows - 1, _ROWS).astype(np.int64))
 
 
 def _is_same(one: Forest, other: Forest) -> bool:
@@ -91,9 +122,9 @@ def _is_same(one: Forest, other: Forest) -> bool:
     )
 
 
-def _sample(table: Table) -> tuple[Array, Any]:
+def sample_rows(table: Table) -> tuple[Array, Any]:
     """Some rows' places, and those rows. Cells that gpushap reads more kindly than a library are left out."""
-    places = np.unique(np.linspace(0, table.n_rows - 1, _ROWS).astype(np.int64))
+    places = spread_places(table.n_rows)
     inputs, schema = table.inputs, table.schema
     if not isinstance(inputs, pd.DataFrame):
         is_plain = not table.on_device and inputs.dtype.kind in "fiub"
@@ -114,11 +145,10 @@ def _sample(table: Table) -> tuple[Array, Any]:
 
 def _miss(forest: Forest, raw: Array, theirs: Array) -> tuple[int, float, float] | None:
     """A row and both outputs there, unless `predict` gives the raw output or its link."""
-    assert forest.link is not None
+    assert isinstance(forest.link, Link)
     with np.errstate(over="ignore"):
         linked = forest.link(raw)
-    size = np.abs(raw).max() + np.abs(forest.intercept).max() + np.abs(forest.trees.value).max(initial=0)
-    rounding, miss = (forest.trees.n_trees + 16) * np.finfo(np.float32).eps * size, None
+    rounding, miss = rounding_of(forest, raw), None
     steepest = abs(forest.link.scale) * np.maximum(np.abs(linked) * (forest.link.function == "exp"), 1)
     for ours, slope in ((raw, 1), (linked, steepest)):
         allowed = rounding * slope + 1e-6 * np.abs(ours)

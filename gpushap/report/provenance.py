@@ -18,6 +18,8 @@ def provenance(found: Survey, folder: Place | None) -> Section:
         "Rows": f"{found.n_rows:,}",
         "Features": f"{len(found.ranking):,}",
     }
+    if sample.caveat:
+        facts["Caveat"] = sample.caveat
     if found.unconverged is not None:
         facts["Rows short of the tolerance"] = f"{found.unconverged:,}"
     if folder is not None:

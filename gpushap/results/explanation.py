@@ -44,6 +44,7 @@ class Explanation:
     inputs: Any = None
     # The sum of the attributions that indexing has left out, in the shape of `base_values`; None if none is.
     omitted: AnyArray | None = None
+    caveat: str | None = None  # how the values differ from Shapley values, if they do
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -54,7 +55,8 @@ class Explanation:
 
     def __repr__(self) -> str:
         sizes = " × ".join(f"{size:,} {axis}s" for size, axis in zip(self.shape, self.axes, strict=True))
-        return f"<Explanation: {sizes or 'one value'}, method {self.method!r}, on {self.device}>"
+        said = f". {self.caveat}" if self.caveat else ""
+        return f"<Explanation: {sizes or 'one value'}, method {self.method!r}, on {self.device}{said}>"
 
     @property
     def data(self) -> Any:

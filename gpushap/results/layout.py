@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +32,7 @@ class Layout:
     diagnostics: list[str]
     keep: Sequence[str] = ()
     top_k: int = 0
+    caveat: str | None = field(default=None, compare=False)  # the first release did not record it
 
     @property
     def lines_per_row(self) -> int:
@@ -81,6 +82,7 @@ def layout_of(e: Explanation, interacting: Sequence[Sequence[int]] | None = None
         standard_errors=e.error_std is not None,
         inputs=_kind_of(e.inputs),
         diagnostics=list(e.diagnostics),
+        caveat=e.caveat,
     )
 
 
@@ -190,6 +192,7 @@ def from_arrow(table: pa.Table, layout: Layout) -> Explanation:
         output_names=layout.output_names,
         method=layout.method,
         device=layout.device,
+        caveat=layout.caveat,
         error_std=stacked(layout.error_columns) if layout.standard_errors else None,
         pairs=[(first, second) for first, second in layout.pairs] if chosen else None,
         pair_values=stacked(layout.pair_columns) if chosen else None,

@@ -12,6 +12,7 @@ from gpushap.data.table import Table
 from gpushap.errors import InputError
 from gpushap.models.forest import Forest
 from gpushap.runtime.arrays import on_host
+from gpushap.treeshap.low_rank import Expansion
 from gpushap.treeshap.scales import Scale
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.averaging import leaf_shares
@@ -48,11 +49,22 @@ class Baseline:
         parts = np.array_split(lines[:, None], len(lines) * self.sums.size // _CELLS + 1)
         return np.concatenate([mean(part) for part in parts])[inverse.ravel()]
 
-    def rescale(self, scale: Scale, shift: Array, target: Array | None) -> Rescale:
+    def rescale(
+        self, scale: Scale, shift: Array, intercept: Array, target: Array | None, expansion: Expansion | None
+    ) -> Rescale:
         """A background row is given the offset and the target of the row that is explained."""
 
-        def mixing(rows: slice, own: AnyArray, others: slice, xp: Any) -> AnyArray:
-            added = xp.asarray(shift[rows] if len(shift) > 1 else shift)[:, None]
+        def mixing(rows: slice, own: AnyArray, others: slice | int, xp: Any) -> AnyArray:
+            shifted = shift[rows] if len(shift) > 1 else shift
+            if not isinstance(others, slice):
+                assert expansion is not None
+                j = expansion.terms[others].raw_output
+                offset, wanted = (
+                    xp.asarray(shifted[:, j] - intercept[j]),
+                    0 if target is None else xp.asarray(target[rows, j]),
+                )
+                return expansion.factors[others](xp.ascontiguousarray(own[:, j]), offset, wanted, xp)
+            added = xp.asarray(shifted)[:, None]
             wanted = None if target is None else xp.asarray(target[rows])[:, None]
             return scale.mixing(own[:, None] + added, xp.asarray(self.sums[others]) + added, wanted, xp)
 
@@ -60,7 +72,7 @@ class Baseline:
 
 
 def background_baseline(
-    forest: Forest, table: Table, background: Background, is_rescaled: bool, threads: int
+    forest: Forest, table: Table, background: Background, is_rescaled: bool, threads: int, keeps_values: bool
 ) -> Baseline:
     """`table` holds the background's rows, in the forest's terms."""
     schema, trees, routing = forest.schema, forest.trees, forest.routing
@@ -81,8 +93,9 @@ def background_baseline(
         return forest_mean(trees, reach)[None], weights[span].sum(keepdims=True)
 
     sums, line_weights = map(np.concatenate, zip(*in_threads(read, spans, threads), strict=True))
+    lines = on_host(table.matrix()).T.compress(weights > 0, axis=1) if keeps_values else None
     reference = Reference(
-        codes if weights.all() else codes.compress(weights > 0, axis=1), weights[weights > 0]
+        codes if weights.all() else codes.compress(weights > 0, axis=1), weights[weights > 0], lines
     )
     return Baseline(reference, sums[line_weights > 0], line_weights[line_weights > 0])
 

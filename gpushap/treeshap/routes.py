@@ -3,6 +3,7 @@
 Both take a table with its `Columns`, and give arrays that have a row axis and an output axis.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,19 +13,23 @@ from gpushap.data.alignment import aligned
 from gpushap.data.feature_map import Columns
 from gpushap.data.table import Table
 from gpushap.errors import InputError
+from gpushap.models.assembly import Unwrapped
 from gpushap.models.catboost_values import CatBoostValues
-from gpushap.models.unwrapping import Unwrapped
-from gpushap.models.witness import confirm
 from gpushap.runtime.arrays import on_host
 from gpushap.runtime.progress import progress_bar
 from gpushap.runtime.settings import Settings
 from gpushap.treeshap.baseline import Baseline
+from gpushap.treeshap.low_rank import Expansion, expand, takes_offsets
 from gpushap.treeshap.scales import Scale, read_offset, read_targets
 from gpushap.treeshap.solver import Job, Solver
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 
 _PREDICTED_CELLS = 1 << 22
+_RESCALED = (
+    "These values add up to the {0}, but are not its Shapley values: they are those of the raw output, "
+    "rescaled. For those of the {0} itself, pass {1} to gpushap.ExactExplainer or KernelExplainer."
+)
 
 
 class Solved(NamedTuple):
@@ -42,10 +47,37 @@ class ForestRoute:
         self.model, self._scale, self._baseline, self._settings = model, scale, baseline, settings
         self.output_names = model.forest.output_names
         self.method = "tree" if baseline is None else "tree_interventional"
-        self._latest: tuple[bytes, Solver] | None = None
+        self._latest: tuple[object, Solver] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_latest": None}
+        return {name: value for name, value in vars(self).items() if name != "_expansion"} | {"_latest": None}
+
+    @property
+    def caveat(self) -> str | None:
+        if self._scale is None:
+            return None
+        return _RESCALED.format(
+            *(
+                ("loss", "a function that gives it")
+                if self._scale.is_loss
+                else ("output", "the model's predict_proba or predict")
+            )
+        )
+
+    @functools.cached_property
+    def _expansion(self) -> Expansion | None:
+        if self._scale is None or self._baseline is None:
+            return None
+        background = self._baseline.sums, self._baseline.weights
+        return expand(self.model.forest, self._scale, *background, self._settings.dtype.itemsize)
+
+    def _expansion_for(self, has_offset: bool) -> Expansion | None:
+        return None if has_offset and self._scale and not takes_offsets(self._scale) else self._expansion
+
+    def walked_rows(self, has_offset: bool) -> int:
+        """The background's size, if the link alone makes the time grow with it; else 0."""
+        is_walked = self._scale is not None and self._expansion_for(has_offset) is None
+        return len(self._baseline.weights) if is_walked and self._baseline else 0
 
     def expected_value(self) -> Array:
         forest, scale, target = self.model.forest, self._scale, None
@@ -70,7 +102,10 @@ class ForestRoute:
     def solve(
         self, table: Table, columns: Columns, y: Any, offset: Any, wanted: bool | int | Array
     ) -> Solved:
-        solver, ranks = self.solver(columns), isinstance(wanted, int) and not isinstance(wanted, bool)
+        solver, ranks = (
+            self.solver(columns, offset is not None),
+            isinstance(wanted, int) and not isinstance(wanted, bool),
+        )
         with progress_bar(table.n_rows * (1 + ranks), self._settings.progress) as advance:
             job, shift, target = self._job(table, y, offset, advance)
             if isinstance(wanted, bool):
@@ -96,18 +131,20 @@ class ForestRoute:
         with progress_bar(table.n_rows, self._settings.progress) as advance:
             yield from self.solver(columns).pair_blocks(self._job(table, None, None, advance)[0], cells)
 
-    def solver(self, columns: Columns) -> Solver:
-        return self._solver_for(columns.players.of_column[columns.column_of])
+    def solver(self, columns: Columns, has_offset: bool = False) -> Solver:
+        return self._solver_for(columns.players.of_column[columns.column_of], has_offset)
 
-    def _solver_for(self, of_input: Array) -> Solver:
+    def _solver_for(self, of_input: Array, has_offset: bool = False) -> Solver:
         """`of_input` has the player of each of the model's inputs."""
         latest, reference = self._latest, None if self._baseline is None else self._baseline.reference
-        if latest is None or latest[0] != of_input.tobytes():
-            forest, scale, outputs = self.model.forest, self._scale, None
-            if scale is not None:
-                outputs = 1 if scale.is_loss and scale.link.function == "softmax" else forest.n_outputs
-            arguments = of_input[self.model.sources], reference, outputs, self._settings
-            latest = self._latest = of_input.tobytes(), Solver(forest, int(of_input.max()) + 1, *arguments)
+        expansion, model = self._expansion_for(has_offset), self.model
+        key = of_input.tobytes(), expansion is None
+        if latest is None or latest[0] != key:
+            outputs = None if self._scale is None else self._scale.n_outputs(model.forest.n_outputs)
+            players = int(of_input.max()) + 1, of_input[model.sources]
+            terms = expansion.terms if expansion else ()
+            solver = Solver(model.forest, *players, reference, outputs, self._settings, model.lookups, terms)
+            latest = self._latest = key, solver
         return latest[1]
 
     def _job(
@@ -118,15 +155,16 @@ class ForestRoute:
         y, offset = aligned("y", y, table.inputs), aligned("offset", offset, table.inputs)
         _require_labels(y, scale is not None and scale.is_loss)
         target = None if y is None or scale is None else read_targets(forest, scale, y, table.n_rows)
+        if offset is not None and not self.model.takes_offset:
+            raise InputError(f"{forest.source} combines several models, so no offset applies to it")
         if offset is not None:
             shift = read_offset(offset, table, forest.n_outputs) + shift * (
                 not forest.offset_replaces_intercept
             )
-        rescale = (
-            None if scale is None or self._baseline is None else self._baseline.rescale(scale, shift, target)
-        )
-        rows, span = self.model.prepared(table), slice(0, table.n_rows)
-        confirm(forest, rows)
+        rescale, expansion = None, self._expansion_for(offset is not None)
+        if scale is not None and self._baseline is not None:
+            rescale = self._baseline.rescale(scale, shift, forest.intercept, target, expansion)
+        rows, span = self.model.confirmed(table), slice(0, table.n_rows)
         return Job(rows, span, advance, rescale, self._settings.device, table.on_device), shift, target
 
     def _outputs(self, rows: Table, shift: Array, target: Array | None) -> Array:
@@ -138,7 +176,7 @@ class ForestRoute:
 
 
 class CatBoostRoute:
-    method = "catboost"
+    method, caveat = "catboost", None
 
     def __init__(self, model: CatBoostValues, settings: Settings) -> None:
         self.model, self._settings, self.output_names = model, settings, model.output_names

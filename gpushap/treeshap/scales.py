@@ -1,11 +1,4 @@
-"""Explains a forest on the scale of its prediction or its loss.
-
-For one row and one background row, the change in the output is written as a linear mix of the changes in
-the raw outputs, and the raw values are mixed in the same way. With one raw output the mix is the secant's
-slope, as in shap. For softmax, with L the logarithmic mean of the two rows' probabilities,
-
-    the change in p_c = L_c * (the change in f_c - the L-weighted mean of the changes in all f)
-"""
+"""Explains a forest on the scale of its prediction or its loss, by the mix that `models.link` describes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +9,7 @@ import pandas as pd
 from gpushap.data.table import Table
 from gpushap.errors import InputError
 from gpushap.models.forest import Forest
-from gpushap.models.link import Link
+from gpushap.models.link import Function, Link, log_softmax, softmax_mean
 from gpushap.runtime.arrays import on_host
 from gpushap.validation import require_choice
 from gpushap_kernels.arrays import AnyArray, Array
@@ -28,41 +21,37 @@ _CLOSE = 1e-5  # a secant this short is its tangent to 1e-11, and dividing by le
 class Scale:
     """Raw outputs and targets have a last axis of outputs, and their other axes broadcast."""
 
-    link: Link
+    link: Function  # a `Link`, for a loss
     is_loss: bool
 
+    def n_outputs(self, n_raw: int) -> int:
+        return 1 if self.is_loss and self.link.function == "softmax" else self.link.n_outputs(n_raw)
+
     def output(self, raw: Array, target: Array | None) -> Array:
-        if target is None:
+        if target is None or not isinstance(self.link, Link):
             return self.link(raw)
         f = raw * self.link.scale
         if self.link.function == "softmax":
-            return -(target * _log_softmax(f, np)).sum(axis=-1, keepdims=True)
+            return -(target * log_softmax(f, np)).sum(axis=-1, keepdims=True)
         if self.link.function == "logistic":
             return target * np.logaddexp(0, -f) + (1 - target) * np.logaddexp(0, f)
         return (f - target) ** 2
 
     def mixing(self, own: AnyArray, other: AnyArray, target: AnyArray | None, xp: Any) -> AnyArray:
         """The mix, with the last axes (raw outputs, outputs)."""
+        if target is None or not isinstance(self.link, Link):
+            return self.link.mixing(own, other, xp)
         a, b = own * self.link.scale, other * self.link.scale
-        identity = xp.eye(a.shape[-1])
-        if self.link.function != "softmax":
-            return self.link.scale * self._slope(a, b, target, xp)[..., None] * identity
-        mean = _exp_secant(_log_softmax(a, xp), _log_softmax(b, xp), xp)
-        share = (mean / mean.sum(axis=-1, keepdims=True))[..., None]
-        mix = (identity - share) * mean[..., None, :] if target is None else share - target[..., None]
-        return self.link.scale * mix
-
-    def _slope(self, a: AnyArray, b: AnyArray, target: AnyArray | None, xp: Any) -> AnyArray:
-        if self.link.function == "exp":
-            return _exp_secant(a, b, xp)
+        if self.link.function == "softmax":
+            mean = softmax_mean(a, b, xp)
+            return self.link.scale * (mean / mean.sum(axis=-1, keepdims=True) - target)[..., None]
         if self.link.function == "identity":
-            return xp.ones_like(a + b) if target is None else a + b - 2 * target
-        if target is None:
-            both = xp.logaddexp(0, a) + xp.logaddexp(0, b)
-            return _exp_secant(a - both, b - both, xp)
-        close = xp.abs(a - b) < _CLOSE
-        secant = (xp.logaddexp(0, a) - xp.logaddexp(0, b)) / xp.where(close, 1, a - b)
-        return xp.where(close, Link("logistic")((a + b) / 2, xp), secant) - target
+            slope = a + b - 2 * target
+        else:
+            close = xp.abs(a - b) < _CLOSE
+            secant = (xp.logaddexp(0, a) - xp.logaddexp(0, b)) / xp.where(close, 1, a - b)
+            slope = xp.where(close, Link("logistic")((a + b) / 2, xp), secant) - target
+        return self.link.scale * slope[..., None] * xp.eye(a.shape[-1])
 
 
 def choose_scale(forest: Forest, model_output: str) -> Scale | None:
@@ -75,8 +64,10 @@ def choose_scale(forest: Forest, model_output: str) -> Scale | None:
         raise InputError(f"{refusal}: its prediction is not a known function of its raw output")
     has_odds = link.function in ("logistic", "softmax")
     if model_output == "log_loss":
-        if link.function == "exp":
-            raise InputError(f"{refusal}: the loss of a log-link model is not supported")
+        if link.function in ("exp", "blend"):
+            raise InputError(
+                f"{refusal}: the loss of a log link, a calibration or a mean of links is not supported"
+            )
         if not has_odds and forest.classes is not None:
             raise InputError(f"{refusal}: it can predict a probability of 0, whose loss is infinite")
         return Scale(link, is_loss=True)
@@ -107,17 +98,6 @@ def read_targets(forest: Forest, scale: Scale, y: Any, n_rows: int) -> Array:
     if scale.link.function == "logistic" and ((target < 0) | (target > 1)).any():
         raise InputError("y must lie between 0 and 1 for a model of probabilities")
     return target
-
-
-def _log_softmax(f: AnyArray, xp: Any) -> AnyArray:
-    f = f - f.max(axis=-1, keepdims=True)
-    return f - xp.log(xp.exp(f).sum(axis=-1, keepdims=True))
-
-
-def _exp_secant(a: AnyArray, b: AnyArray, xp: Any) -> AnyArray:
-    """(exp(a) - exp(b)) / (a - b), without cancellation."""
-    gap = xp.maximum(xp.abs(a - b), 1e-300)
-    return xp.exp(xp.maximum(a, b)) * (-xp.expm1(-gap) / gap)
 
 
 def read_offset(offset: Any, table: Table, n_outputs: int) -> Array:

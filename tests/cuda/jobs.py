@@ -103,7 +103,7 @@ def forced(route, kept=(True,), on_chip=True, tiny=False):
     The route "entries" is that of tables which hold only the entries of a call's rows.
     """
 
-    def make_schedule(game, sums, machine, reference, rescaled):
+    def make_schedule(game, sums, machine, reference, rescaled, terms):
         def sections(chosen, keep):
             if route == "interventional":
                 plans = plan_interventional(game, chosen, reference, keeps_outputs=not rescaled)

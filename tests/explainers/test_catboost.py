@@ -1,4 +1,4 @@
-"""A CatBoost model with target statistics, whose values are CatBoost's own."""
+"""A CatBoost model with a text feature, whose values are CatBoost's own."""
 
 import catboost
 import numpy as np
@@ -11,10 +11,12 @@ from gpushap.integrations.sklearn import ShapTransformer
 from tests.oracles import assert_close
 
 rng = np.random.default_rng(0)
-X = pd.DataFrame({"size": rng.normal(size=200), "shop": rng.choice(list("abcdefgh"), 200)})
-Y = X["size"] + X.shop.map(ord) % 3
-MODEL = catboost.CatBoostRegressor(10, cat_features=["shop"], verbose=0, allow_writing_files=False).fit(X, Y)
-OWN = MODEL.get_feature_importance(catboost.Pool(X[:5], cat_features=["shop"]), type="ShapValues")
+X = pd.DataFrame(
+    {"size": rng.normal(size=200), "shop": rng.choice(["red shop", "big red mall", "big stall"], 200)}
+)
+Y = X["size"] + X.shop.map(len) % 3
+MODEL = catboost.CatBoostRegressor(10, text_features=["shop"], verbose=0, allow_writing_files=False).fit(X, Y)
+OWN = MODEL.get_feature_importance(catboost.Pool(X[:5], text_features=["shop"]), type="ShapValues")
 
 
 def test_it_takes_the_options_of_any_tree_model():

@@ -161,7 +161,7 @@ def test_a_pipeline_that_mixes_columns_goes_to_the_coalition_engine(numeric):
 
 
 @pytest.mark.parametrize("labels", [Y > 0.3, np.digitize(Y, [0, 1])], ids=["two", "three"])
-def test_catboost_with_target_statistics_falls_back(labels):
+def test_catboost_with_target_statistics_takes_the_tree_engine(labels):
     options = {"one_hot_max_size": 1, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
     model = catboost.CatBoostClassifier(20, depth=3, cat_features=["town"], **options).fit(TABLE, labels)
 
@@ -169,7 +169,7 @@ def test_catboost_with_target_statistics_falls_back(labels):
         return model.predict(X, prediction_type="RawFormulaVal")
 
     own = gpushap.explain(model, TABLE[:3].iloc[:, ::-1])
-    assert (own.method, own.feature_names) == ("catboost", ["d", "c", "town", "a"])
+    assert (own.method, own.feature_names) == ("tree", ["d", "c", "town", "a"])
     assert_close(own.values.sum(axis=1) + own.base_values, raw(TABLE[:3]))
     theirs = model.get_feature_importance(catboost.Pool(TABLE[:3], cat_features=["town"]), type="ShapValues")
     assert_close(own.values, np.moveaxis(theirs[..., 3::-1], -1, 1))

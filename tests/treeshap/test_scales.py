@@ -85,7 +85,7 @@ def test_a_row_that_is_in_the_background_and_a_saturated_one_stay_finite(device)
     ("name", "model_output", "y", "message"),
     [
         ("xgboost_regressor", "probability", None, "not a classifier"),
-        ("xgboost_poisson", "log_loss", None, "log-link"),
+        ("xgboost_poisson", "log_loss", None, "log link"),
         ("sklearn_forest_binary", "log_loss", None, "infinite"),
         ("xgboost_binary", "logloss", None, "must be one of"),
         ("xgboost_binary", "log_loss", None, "needs the true labels"),

@@ -1,11 +1,13 @@
 """Single trees, random forests and extra trees: a mean of leaves, which hold values or probabilities."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from gpushap.models.forest import build_forest
+from gpushap.models.forest import Forest, build_forest
 from gpushap.models.self_check import Imported
 from gpushap.models.sklearn.inputs import fitted, on_codes, schema_of
 from gpushap.models.sklearn.nodes import tree_of
@@ -33,6 +35,16 @@ def read(model: Any) -> Imported:
         output_names=names,
     )
     return Imported(forest, on_codes(lambda rows: _side_by_side(predict(rows)), schema))
+
+
+def of_members(model: Any, values: Sequence[Array]) -> Forest:
+    """The unchecked forest of a bag's or a booster's single trees, with those values (nodes, outputs)."""
+    schema, trees = schema_of(model), []
+    subsets = getattr(model, "estimators_features_", [np.arange(schema.n_features)] * len(values))
+    for member, value, columns in zip(model.estimators_, values, subsets, strict=True):
+        tree = tree_of(member, value, schema)
+        trees.append(replace(tree, feature=np.asarray(columns)[np.maximum(tree.feature, 0)]))
+    return build_forest(trees, schema, np.zeros(values[0].shape[1]), source=f"This {type(model).__name__}")
 
 
 def _side_by_side(predicted: Array | list[Array]) -> Array:

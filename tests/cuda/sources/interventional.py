@@ -1,3 +1,4 @@
+import gpushap
 from tests.cuda import jobs
 
 SPECIALISATIONS = jobs.TREE_KERNELS
@@ -5,4 +6,9 @@ FLOAT64 = {"run_interventional": {"cvt", "fma"}}
 
 
 def exercise():
+    from tests.treeshap.test_statistics import BACKGROUND, ROWS, fitted
+
     jobs.exercise("interventional")
+    gpushap.TreeExplainer(fitted("lopsided"), BACKGROUND[:3], device="cuda")(
+        ROWS
+    )  # codes for each pair of rows
