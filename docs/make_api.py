@@ -42,7 +42,7 @@ def entry(prefix, name, item):
 
 def page():
     parts = [OPENING]
-    for module in (gpushap, gpushap.plots):
+    for module in (gpushap, gpushap.maskers, gpushap.plots):
         items = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
         parts.append(f"## {module.__name__}")
         parts += [entry(module.__name__, name, item) for name, item in items.items() if callable(item)]

@@ -1,5 +1,10 @@
+from . import explainers as explainers
+from . import links as links
+from . import maskers as maskers
 from . import plots as plots
+from . import utils as utils
 from .analysis.clustering import cluster as cluster
+from .analysis.drift import drift as drift
 from .analysis.importance import importance as importance
 from .analysis.relations import feature_relations as feature_relations
 from .analysis.selection import select_features as select_features
@@ -16,6 +21,7 @@ from .errors import ModelError as ModelError
 from .explainers.anchor import AnchorExplainer as AnchorExplainer
 from .explainers.breakdown import BreakDownExplainer as BreakDownExplainer
 from .explainers.exact import ExactExplainer as ExactExplainer
+from .explainers.general import Explainer as Explainer
 from .explainers.kernel import KernelExplainer as KernelExplainer
 from .explainers.lime import LimeExplainer as LimeExplainer
 from .explainers.linear import LinearExplainer as LinearExplainer
@@ -30,8 +36,22 @@ from .inspection.surrogate import surrogate_tree as surrogate_tree
 from .integrations.patching import patch_shap as patch_shap
 from .models.custom import forest_from_trees as forest_from_trees
 from .models.trees import Tree as Tree
+from .plots.habits import bar_plot as bar_plot
+from .plots.habits import decision_plot as decision_plot
+from .plots.habits import dependence_plot as dependence_plot
+from .plots.habits import force_plot as force_plot
+from .plots.habits import heatmap_plot as heatmap_plot
+from .plots.habits import partial_dependence_plot as partial_dependence_plot
+from .plots.habits import summary_plot as summary_plot
+from .plots.habits import violin_plot as violin_plot
+from .plots.habits import waterfall_plot as waterfall_plot
 from .report.page import write_report as write_report
+from .results.cohorts import Cohorts as Cohorts
 from .results.explanation import Explanation as Explanation
+from .results.joining import concat as concat
 from .results.loading import load as load
+from .utils import approximate_interactions as approximate_interactions
+from .utils import initjs as initjs
+from .utils import sample as sample
 
 __version__: str

@@ -4,12 +4,15 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from gpushap.data.alignment import aligned
 from gpushap.errors import InputError, listed
-from gpushap.results.explanation import Explanation, with_all_axes
+from gpushap.results.cohorts import checked_labels, labels_for
+from gpushap.results.explanation import Explanation, as_explanation, with_all_axes
 from gpushap.runtime.arrays import on_host
 from gpushap.validation import find_name
 
@@ -21,29 +24,44 @@ BLOCK_CELLS = 2**20
 
 def blocks(result: Result) -> Iterator[Explanation]:
     """At least one block. Each has a row axis, a feature axis and at least one row."""
+    return (block for block, _ in labelled_blocks(result, None))
+
+
+def labelled_blocks(result: Result, by: Any) -> Iterator[tuple[Explanation, pd.Series | None]]:
+    """With each row's label, if `by` lists those or names a feature or a kept column."""
     empty = True
-    for part in _parts(result):
+    for part, labels in _parts(result, by):
         cells = math.prod(part.shape[1:]) + len(part.pairs or ())
         step = max(BLOCK_CELLS // max(cells, 1), 1)
         for start in range(0, len(part), step):
             empty = False
-            yield part[start : start + step]
+            yield part[start : start + step], None if labels is None else labels.iloc[start : start + step]
     if empty:
         raise InputError("the result has no rows")
 
 
-def _parts(result: Result) -> Iterator[Explanation]:
-    if isinstance(result, Explanation):
-        yield with_all_axes(result)
-    elif isinstance(result, str | os.PathLike):
-        from gpushap.results.loading import iter_parts
+def _parts(result: Result, by: Any) -> Iterator[tuple[Explanation, pd.Series | None]]:
+    if not isinstance(result, str | os.PathLike):
+        e = with_all_axes(as_explanation(result, ", or a result folder"))
+        yield e, None if by is None else labels_for(e, by)
+        return
+    from gpushap.results.loading import parts_with, read_manifest
 
-        yield from iter_parts(result)
-    else:
-        kind = f"{type(result).__module__.partition('.')[0]}.{type(result).__name__}"
-        raise InputError(
-            f"expected a gpushap Explanation, as explainer(X) returns, or a result folder, not a {kind}"
-        )
+    manifest, start = read_manifest(result), 0
+    is_kept = isinstance(by, str) and by in manifest.layout.keep
+    parts = parts_with(result, [by] * is_kept)
+    if isinstance(by, pd.Series) and manifest.layout.index:  # it may be in another order
+        indexes = [part.index for part, _ in parts_with(result, ())]
+        by = aligned("by", by, pd.DataFrame(index=indexes[0].append(indexes[1:])))
+    listed = None if by is None or isinstance(by, str) else checked_labels(by, manifest.rows or 0)
+    for part, kept in parts:
+        if listed is not None:
+            yield part, listed.iloc[start : (start := start + len(part))]
+        else:
+            yield (
+                part,
+                kept[by].to_pandas() if kept is not None else None if by is None else labels_for(part, by),
+            )
 
 
 def one_output(block: Explanation, output: Output) -> Explanation:

@@ -105,6 +105,7 @@ def _as_rows(means: Array, like: Explanation) -> Explanation:
         omitted=None if like.omitted is None else means[:, 1],
         base_values=means[:, 0],
         error_std=None,
+        row_labels=None,
         inputs=None,
         row_numbers=np.arange(len(means)),
     )

@@ -19,10 +19,11 @@ def strongest_partner(found: Survey, feature: int) -> int | None:
         if len(strength) and not np.isnan(strength).any():
             best = int(np.argmax(strength))
             return best + (best >= feature) if strength[best] > 0 else None
-    return _estimated_partner(found, feature)
+    scores = partner_strengths(found, feature)
+    return int(scores.argmax()) if scores.any() else None
 
 
-def _estimated_partner(found: Survey, feature: int) -> int | None:
+def partner_strengths(found: Survey, feature: int) -> Array:
     """Only interactions make rows with the same value of a feature differ in its attribution.
 
     So the partner is the feature that best accounts for the spread around the attribution's trend.
@@ -31,12 +32,10 @@ def _estimated_partner(found: Survey, feature: int) -> int | None:
     spread = _detrended(found.sample.values[:, feature].astype(np.float64), own.numbers)
     strata = own.bins(_OWN_BINS)
     noise = 1e-10 * np.square(found.sample.values[:, feature], dtype=np.float64).sum()
-    scores = {
-        other: _accounted(spread, strata, column_of(found.sample, other).bins(_OTHER_BINS))
-        for other in found.leading(_CANDIDATES)
-        if other != feature
-    }
-    return max((other for other in scores if scores[other] > noise), key=scores.__getitem__, default=None)
+    scores = np.zeros(len(found.ranking))
+    for other in set(found.leading(_CANDIDATES)) - {feature}:
+        scores[other] = _accounted(spread, strata, column_of(found.sample, other).bins(_OTHER_BINS))
+    return np.where(scores > noise, scores, 0)
 
 
 def _detrended(values: Array, x: Array) -> Array:

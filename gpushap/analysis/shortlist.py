@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.results.explanation import Explanation
+from gpushap.results.joining import joined
 from gpushap.runtime.arrays import on_host
 from gpushap_kernels.arrays import Array
 
@@ -48,7 +49,7 @@ class Shortlist:
     def _merge(self) -> None:
         keys = np.concatenate(self._keys)
         best = np.argsort(keys, kind="stable")[: self._size]
-        self._keys, self._pieces = [keys[best]], [_joined(self._pieces)[best]]
+        self._keys, self._pieces = [keys[best]], [joined(self._pieces)[best]]
         self._places = [np.concatenate(self._places)[best]]
         if len(best) == self._size:
             self._limit = keys[best[-1]]
@@ -69,23 +70,3 @@ def _with_frame(block: Explanation) -> Explanation:
     if not isinstance(inputs, pd.DataFrame):
         inputs = pd.DataFrame(inputs.toarray() if hasattr(inputs, "tocsr") else on_host(inputs))
     return replace(block, inputs=inputs.set_axis(block.feature_names, axis=1).reset_index(drop=True))
-
-
-def _joined(pieces: list[Explanation]) -> Explanation:
-    first = pieces[0]
-    names = ("values", "base_values", "error_std", "omitted", "row_numbers")
-    arrays = {
-        name: np.concatenate([getattr(piece, name) for piece in pieces])
-        for name in names
-        if getattr(first, name) is not None
-    }
-    frames = [piece.inputs for piece in pieces]
-    inputs = None if first.inputs is None else _stacked(frames)
-    return replace(first, **arrays, inputs=inputs)  # type: ignore[arg-type]
-
-
-def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Parts may list different categories, which pandas alone would turn into plain numbers or text."""
-    frame = pd.concat(frames, ignore_index=True)
-    labelled = [name for name, kind in frames[0].dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
-    return frame.astype(dict.fromkeys(labelled, "category"))

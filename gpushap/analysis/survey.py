@@ -62,7 +62,7 @@ def survey(result: Result | Survey, output: Output, max_rows: int, *, pairs: boo
         sums.add(block)
         block = one_output(block, output)
         sample.add(block, keys)
-        totals = outputs_of(block)
+        totals = np.nan_to_num(block.base_values) + block._total
         highest.add(block, -totals)
         lowest.add(block, totals)
     ranking = by_output = sums.ranking()

@@ -37,6 +37,7 @@ def explain_file(
     interactions: Interactions = False,
     keep: Sequence[str] = (),
     top_k: int = 0,
+    direction: str = "both",
     target: str | None = None,
     offset: Sequence[str] = (),
     features: Sequence[str] | None = None,
@@ -73,6 +74,10 @@ def explain_file(
     features, spelling = None if features is None else _names(features), Spelling(encoding, decimal, na)
     chosen = options | asdict(spelling) | {"method": method, "interactions": interactions, "top_k": top_k}
     chosen |= {"keep": keep, "target": target, "offset": offset, "features": features, "text": text}
+    if direction != "both":  # a job of the first release has no such option
+        chosen["direction"] = direction
+        if not top_k:
+            raise InputError("direction chooses among the reasons, so it needs top_k")
     result = Folder(folder)
     result.refuse_other_files()
     require_outside(result.path, data)
@@ -93,7 +98,7 @@ def explain_file(
         recipe = Recipe(opened, sources.background, method, device, options, interactions, target, offset)
         # The machine that joins a cluster may have no GPU of its own.
         explainer = (recipe if scheduler is None else recipe.on("cpu")).make_explainer()
-        plan = make_plan(recipe, explainer, stream, keep, top_k, part_rows)
+        plan = make_plan(recipe, explainer, stream, keep, top_k, direction, part_rows)
         if earlier and earlier.method in ("exact", "catboost") and method == "auto":
             plan = continued(plan, read_manifest(result.path), part_rows)
         elsewhere = cluster.compute if cluster else on_every_gpu if all_gpus else None

@@ -1,4 +1,4 @@
-"""A job's progress: a bar on a terminal, and plain lines in a log."""
+"""A job's progress: a bar on a terminal or in a notebook, and plain lines in a log."""
 
 import sys
 import time
@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
+
+from gpushap.runtime.progress import is_watched, new_bar
 
 _SECONDS_BETWEEN_LINES = 10.0
 
@@ -15,8 +17,8 @@ def meter(done: int, total: int, show: bool) -> Iterator[Callable[[int], object]
     """Yields a function to call with each number of rows written. `done` were there at the start."""
     if not show:
         yield lambda rows: None
-    elif sys.stderr.isatty():
-        with tqdm(initial=done, total=total, unit=" rows", unit_scale=True, leave=False, smoothing=0) as bar:
+    elif is_watched():
+        with new_bar(initial=done, total=total, leave=False, smoothing=0) as bar:
             yield bar.update
     else:
         yield _Lines(done, total)

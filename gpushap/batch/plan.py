@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpushap.batch.recipe import Recipe, stored_pairs
-from gpushap.errors import InputError
 from gpushap.readers.stream import Stream
 from gpushap.results.explanation import Explanation
 from gpushap.results.folder import rows_in_a_part
 from gpushap.results.layout import Layout, layout_of, to_arrow
 from gpushap.results.manifest import Manifest
+from gpushap.results.reasons import require_reasons
 from gpushap.validation import is_whole
 
 _TRIAL_ROWS = 4
@@ -32,16 +32,23 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    recipe: Recipe, explainer: Any, stream: Stream, keep: Sequence[str], top_k: int, part_rows: int | None
+    recipe: Recipe,
+    explainer: Any,
+    stream: Stream,
+    keep: Sequence[str],
+    top_k: int,
+    direction: str,
+    part_rows: int | None,
 ) -> Plan:
     if is_whole(recipe.interactions):
         recipe = replace(recipe, interactions=recipe.explain(explainer, stream.head(_RANKING_ROWS)).pairs)
     head = stream.head(_TRIAL_ROWS)
     trial = recipe.explain(explainer, head)
-    if top_k > len(trial.feature_names):
-        raise InputError(f"top_k is {top_k}, but there are only {len(trial.feature_names)} features")
+    require_reasons("top_k", top_k, len(trial.feature_names), direction)
     interacting = stored_pairs(explainer, head.X) if recipe.interactions is True else None
-    layout = replace(layout_of(trial, interacting), device=recipe.device, keep=list(keep), top_k=top_k)
+    layout = replace(
+        layout_of(trial, interacting), device=recipe.device, keep=list(keep), top_k=top_k, direction=direction
+    )
     to_arrow(trial, layout, head.kept)  # so that a clash of names shows before the folder is made
     if part_rows is None:
         part_rows = rows_in_a_part(trial)

@@ -38,6 +38,11 @@ def _groups(ctx: click.Context, parameter: click.Parameter, given: tuple[str, ..
 @click.option("--method", type=click.Choice(_METHODS), help="By default the best exact one, or else kernel.")
 @_columns("--keep", "Columns to copy into the result as they are, such as ids.")
 @click.option("--top-k", type=_COUNT, metavar="K", help="Add each row's K largest features as reason codes.")
+@click.option(
+    "--direction",
+    type=click.Choice(["both", "up", "down"]),
+    help="With --top-k: only features that push this way. By default both.",
+)
 @click.option("--interactions", is_flag=True, help="Add the whole interaction matrix.")
 @click.option("--pair", "pairs", nargs=2, multiple=True, metavar="A B", help="Add this pair's interaction.")
 @click.option("--top-pairs", type=_COUNT, metavar="K", help="Add the K strongest pairs of the first rows.")

@@ -11,7 +11,7 @@ import click
 
 from gpushap.errors import DeviceError, GpushapError, InputError, ModelError
 
-_COMMANDS = ("explain", "info", "report", "benchmark")
+_COMMANDS = ("explain", "drift", "info", "report", "benchmark")
 FAILURE, BAD_INPUT = 1, 2  # an interruption gives 128 plus the signal's number, as in a shell
 
 

@@ -18,7 +18,7 @@ from gpushap.models.forest import Forest
 from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.linear import import_linear, is_linear_model
 from gpushap.models.mlp import Network, import_mlp, is_mlp
-from gpushap.models.outputs import column_names, library_of, output_function
+from gpushap.models.outputs import column_names, library_of, output_function, scale_of
 from gpushap.models.shells import core_of, is_shell, kind_of, models_within
 from gpushap.models.unwrapping import final_model, holds_trees, unwrap
 from gpushap.models.wrapper_check import require_agreement
@@ -54,7 +54,9 @@ def make_evaluator(
     if sample_shape is None and (wrapped := _wrapped(model, model_output, data)) is not None:
         return WrappedEvaluator(*wrapped, settings, batch_size, data, column_names(owner, data))
     function = model if is_function else output_function(model, model_output)
-    return OpaqueEvaluator(function, owner, data, settings, batch_size, sample_shape)
+    evaluator = OpaqueEvaluator(function, owner, data, settings, batch_size, sample_shape)
+    evaluator.scale = scale_of(function, owner)
+    return evaluator
 
 
 def compiled(model: Any, model_output: str = "auto") -> tuple[Forest | Network, Head] | None:

@@ -263,6 +263,7 @@ class Game:
             diagnostics={name: detail(name, array) for name, array in (diagnostics or {}).items()},
             method=method,
             device=engine.settings.device,
+            scale=engine.evaluator.scale,
         )
         return result[0] if table.single else result
 

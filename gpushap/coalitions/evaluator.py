@@ -52,6 +52,7 @@ class Evaluator(abc.ABC):
     schema: Schema
     output_names: tuple[str, ...] | None = None
     classes: tuple[Hashable, ...] | None = None
+    scale: str | None = None
     _has_host_twin = True
     _is_checked = _predicts_alike = False  # on the GPU, for worths and for plain outputs
 

@@ -30,7 +30,7 @@ class ForestEvaluator(Evaluator):
         super().__init__(settings, batch_size)
         self.forest, self.head, self.schema, self.classes = forest, head, forest.schema, forest.classes
         self.output_names = head.names(forest.output_names, forest.classes)
-        link = head.link if isinstance(head.link, Link) else Link()
+        self.scale, link = head.scale(forest), head.link if isinstance(head.link, Link) else Link()
         self._plan = plan_linked_forest(
             forest.trees, forest.routing, forest.intercept, link.function, link.scale
         )

@@ -3,7 +3,10 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from gpushap.models.forest import Forest
 from gpushap.models.link import Function, Link
+from gpushap.models.mlp import Network
+from gpushap.models.scale_names import predicted_scale, raw_scale
 from gpushap.runtime.arrays import module_of
 from gpushap_kernels.arrays import AnyArray
 
@@ -15,6 +18,9 @@ class Head:
 
     def completed(self, linked: AnyArray) -> AnyArray:
         return module_of(linked).concatenate([1 - linked, linked], axis=-1) if self.both_classes else linked
+
+    def scale(self, model: Forest | Network) -> str:
+        return raw_scale(model) if self.link == Link() else predicted_scale(model)
 
     def names(
         self, own: tuple[str, ...] | None, classes: tuple[Hashable, ...] | None

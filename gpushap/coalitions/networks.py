@@ -31,6 +31,7 @@ class NetworkEvaluator(Evaluator):
         self._is_linear = len(network.weights) == 1
         self._dtype = np.dtype(np.float64) if self._is_linear else settings.dtype
         self._width = max(len(bias) for bias in network.biases)
+        self.scale = head.scale(network)
         self._threads = 1 if self.on_device else settings.threads
 
     @functools.cached_property

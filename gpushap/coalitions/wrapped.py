@@ -9,6 +9,7 @@ from gpushap.coalitions.formats import find_format
 from gpushap.coalitions.heads import Head
 from gpushap.data.table import Table, as_table
 from gpushap.models.assembly import Unwrapped
+from gpushap.models.link import Link
 from gpushap.runtime.arrays import beside, on_host
 from gpushap.runtime.settings import Settings
 from gpushap_kernels.arrays import AnyArray
@@ -23,6 +24,7 @@ class WrappedEvaluator(ForestEvaluator):
         """`names` are those of the model's columns, as the background `data` spells them."""
         super().__init__(model.forest, head, settings, batch_size)
         self._model, self.sources = model, model.sources
+        self.scale = model.scale if head.link == Link() else self.scale
         self._format = find_format(data, names) if model.blocks else None
         self.schema = model.schema if self._format is None else self._format.schema
 

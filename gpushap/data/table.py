@@ -79,7 +79,9 @@ def as_table(X: Any, schema: Schema) -> Table:
             )
         return as_table(opened(X, schema.absent_is_missing), schema)
     if isinstance(X, pd.Series):
-        row = pd.DataFrame(X.to_numpy()[None], columns=X.index, copy=False)
+        row = pd.DataFrame(
+            X.to_numpy()[None], None if X.name is None else pd.Index([X.name]), X.index, copy=False
+        )
         return _from_frame(row.infer_objects() if X.dtype.kind == "O" else row, schema, single=True)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
         return _from_sparse(X, schema)

@@ -47,7 +47,7 @@ class Cliff(NamedTuple):
                     name: np.asarray(on_host(options[name]))[:count]
                     for name in options.keys() & {"y", "offset"}
                 }
-                explainer(rows[:count], **options | own)
+                explainer(rows[:count], **options | own | {"silent": True})
 
             if n_rows >= 2 * _TRIAL_SHARE:
                 self.tell(n_rows, seconds_for_a_row(first_rows, n_rows))

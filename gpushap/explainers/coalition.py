@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from gpushap.coalitions.images import Superpixels, as_pixels
 from gpushap.coalitions.subgame import Logit, Subgame, subgames
 from gpushap.errors import InputError
 from gpushap.explainers.cliffs import Cliff
+from gpushap.explainers.habits import with_masker, with_shaps_keywords
 from gpushap.results.building import expected_value, require_additive, require_range
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.memory import require_memory
@@ -43,6 +45,7 @@ class EngineExplainer(abc.ABC):
     @abc.abstractmethod
     def __call__(self, X: Any, *, first_row: int = 0, check_additivity: bool = False) -> Explanation: ...
 
+    @with_shaps_keywords
     def shap_values(self, X: Any, *, check_additivity: bool = False) -> AnyArray:
         """Just the values: (rows, features), with a last axis if there are several outputs."""
         return self(X, check_additivity=check_additivity).values
@@ -73,6 +76,7 @@ class CoalitionExplainer(EngineExplainer):
     _cliff: Cliff | None = None  # why `explain` had to choose this method
     _imputer: Imputer | None = None  # a subclass may set another rule for absent features
 
+    @with_masker
     def __init__(
         self,
         model: Any,
@@ -176,4 +180,5 @@ class CoalitionExplainer(EngineExplainer):
         if values.dtype == np.float32:
             require_range(values)
         check_sums(game, values, base, check_additivity, self._logit)
-        return game.explanation(values, base, method, errors, diagnostics, wanted)
+        e = game.explanation(values, base, method, errors, diagnostics, wanted)
+        return replace(e, scale="log-odds") if self._logit else e

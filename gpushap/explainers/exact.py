@@ -6,6 +6,7 @@ from gpushap.coalitions.enumeration import all_worths, interaction_values, shapl
 from gpushap.coalitions.subgame import Subgame
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
+from gpushap.explainers.habits import with_shaps_keywords
 from gpushap.results.explanation import Explanation
 from gpushap.validation import Interactions
 from gpushap_kernels.arrays import AnyArray
@@ -23,10 +24,12 @@ class ExactExplainer(CoalitionExplainer):
                 "use KernelExplainer, or join columns with `groups`"
             )
 
+    @with_shaps_keywords
     def shap_interaction_values(self, X: Any, *, check_additivity: bool = False) -> AnyArray:
         """(rows, features, features), with a last axis if there are several outputs."""
         return self(X, interactions=True, check_additivity=check_additivity).values
 
+    @with_shaps_keywords
     def __call__(
         self,
         X: Any,

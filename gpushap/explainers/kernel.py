@@ -14,6 +14,7 @@ from gpushap.coalitions.regression import Regressions, solve
 from gpushap.coalitions.sparsity import Penalty, read_penalty, solve_sparse
 from gpushap.coalitions.subgame import Subgame, random_stream
 from gpushap.errors import InputError
+from gpushap.explainers.habits import with_shaps_keywords
 from gpushap.explainers.sampled import Budget, Estimator, SampledExplainer
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.arrays import beside, module_of
@@ -65,6 +66,7 @@ class KernelExplainer(SampledExplainer):
             raise InputError('categorical_features applies only with feature_perturbation="conditional"')
         self._regressions = Regressions(self._seed)
 
+    @with_shaps_keywords
     def shap_values(
         self,
         X: Any,
@@ -79,6 +81,7 @@ class KernelExplainer(SampledExplainer):
             X, nsamples=nsamples, l1_reg=l1_reg, tolerance=tolerance, check_additivity=check_additivity
         ).values
 
+    @with_shaps_keywords
     def __call__(
         self,
         X: Any,

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpushap.coalitions.engine import Engine
 from gpushap.explainers.coalition import EngineExplainer, check_sums
+from gpushap.explainers.habits import with_masker, with_shaps_keywords
 from gpushap.models.encoded_linear import EncodedLinear
 from gpushap.models.linear import import_linear
 from gpushap.models.shells import is_shell
@@ -30,6 +31,7 @@ class LinearExplainer(EngineExplainer):
 
     _encoded: EncodedLinear | None = None
 
+    @with_masker
     def __init__(
         self,
         model: Any,
@@ -37,6 +39,7 @@ class LinearExplainer(EngineExplainer):
         feature_names: Sequence[str] | None = None,
         *,
         model_output: str = "auto",
+        feature_perturbation: str | None = None,
         device: str = "auto",
         precision: str = "float32",
         n_jobs: int | None = None,
@@ -44,6 +47,9 @@ class LinearExplainer(EngineExplainer):
         progress: bool | None = None,
     ) -> None:
         require_choice("model_output, for linear values,", model_output, ("auto", "raw"))
+        require_choice(
+            "feature_perturbation, for linear values,", feature_perturbation, (None, "interventional")
+        )
         self.settings = resolve_settings(device, precision, n_jobs, progress)
         if is_shell(model):
             self._encoded = EncodedLinear(model)
@@ -81,6 +87,7 @@ class LinearExplainer(EngineExplainer):
         """The mean margin on the background."""
         return expected_value(self._engine.base)
 
+    @with_shaps_keywords
     def __call__(self, X: Any, *, first_row: int = 0, check_additivity: bool = False) -> Explanation:
         """Rows are numbered from `first_row`."""
         engine, game = self._engine, self._engine.game(X, first_row)

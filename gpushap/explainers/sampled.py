@@ -10,6 +10,7 @@ from gpushap.coalitions.engine import Game
 from gpushap.coalitions.subgame import BLOCK_ROWS, Subgame, random_stream
 from gpushap.errors import InputError
 from gpushap.explainers.coalition import CoalitionExplainer, Estimate
+from gpushap.explainers.habits import with_masker, with_shaps_keywords
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.arrays import module_of
 from gpushap.runtime.memory import require_memory
@@ -42,6 +43,7 @@ class Estimator(Protocol):
 class SampledExplainer(CoalitionExplainer, abc.ABC):
     _method: str
 
+    @with_masker
     def __init__(
         self,
         model: Any,
@@ -62,6 +64,7 @@ class SampledExplainer(CoalitionExplainer, abc.ABC):
     @abc.abstractmethod
     def _estimator(self, n_players: int, **options: Any) -> Estimator: ...
 
+    @with_shaps_keywords
     def shap_values(
         self,
         X: Any,
@@ -73,6 +76,7 @@ class SampledExplainer(CoalitionExplainer, abc.ABC):
         """Just the values: (rows, features), with a last axis if there are several outputs."""
         return self(X, nsamples=nsamples, tolerance=tolerance, check_additivity=check_additivity).values
 
+    @with_shaps_keywords
     def __call__(
         self,
         X: Any,

@@ -12,6 +12,7 @@ from gpushap.data.feature_map import Columns, FeatureMap, header_of, labelled, m
 from gpushap.data.library_tables import is_sealed, offset_of, opened
 from gpushap.data.table import Table, as_table
 from gpushap.errors import DeviceError, InputError
+from gpushap.explainers.habits import with_shaps_keywords
 from gpushap.models.assembly import Unwrapped
 from gpushap.models.catboost_values import CatBoostValues, is_catboost
 from gpushap.models.errors import NotAForest
@@ -126,12 +127,14 @@ class TreeExplainer:
         """The base value of each output or, for a classifier's loss, of each true class."""
         return expected_value(self._route.expected_value())
 
+    @with_shaps_keywords
     def shap_values(
         self, X: Any, y: Any = None, *, offset: Any = None, check_additivity: bool = False
     ) -> AnyArray:
         """(rows, features), with a last axis if there are several outputs. `y` is for "log_loss"."""
         return self._array(X, y, offset, False, check_additivity)
 
+    @with_shaps_keywords
     def shap_interaction_values(
         self, X: Any, y: Any = None, *, offset: Any = None, check_additivity: bool = False
     ) -> AnyArray:
@@ -142,6 +145,7 @@ class TreeExplainer:
         """The positions (pairs, 2), among the features of `X`, of the only pairs that can interact."""
         return self._for_pairs().solver(self._read(X)[1]).interacting_pairs()
 
+    @with_shaps_keywords
     def __call__(
         self,
         X: Any,
@@ -188,6 +192,7 @@ class TreeExplainer:
             method=self._route.method,
             device=self.settings.device,
             caveat=self._route.caveat,
+            scale=self._route.scale_name,
         )
         return explanation[0] if table.single else explanation
 
@@ -218,6 +223,7 @@ class TreeExplainer:
         other, values = copy.copy(self), CatBoostValues(self._catboost, "Only CatBoost can read this Pool")
         other.settings = replace(self.settings, device="cpu")
         other._route, other._latest = CatBoostRoute(values, other.settings), None
+        other._route.scale_name = self._route.scale_name
         return other
 
     def _with_offset(self, X: Any, offset: Any) -> tuple[Any, Any]:

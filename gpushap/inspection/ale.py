@@ -34,9 +34,8 @@ class AccumulatedEffect:
     marginal: AnyArray  # the M-plot: the mean output in each bin or category, NaN where there is no row
     counts: Array  # the rows behind `marginal`
     output_names: tuple[str, ...] | None
-    n_rows: (
-        int  # those of X. Any that lack a value for the features are left out, so `counts` may sum to less
-    )
+    n_rows: int  # those of X. Any that lack a value for the features are left out of `counts`.
+    scale: str | None = None
 
 
 def ale(
@@ -74,6 +73,7 @@ def ale(
         counts,
         game.engine.output_names,
         len(game.rows),
+        game.evaluator.scale,
     )
 
 

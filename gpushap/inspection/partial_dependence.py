@@ -34,6 +34,7 @@ class PartialDependence:
     centered: bool
     output_names: tuple[str, ...] | None
     n_rows: int
+    scale: str | None = None
 
 
 @overload
@@ -170,4 +171,5 @@ def _result(
         centered,
         game.engine.output_names,
         len(game.rows),
+        game.evaluator.scale,
     )

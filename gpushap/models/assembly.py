@@ -42,6 +42,7 @@ class Unwrapped:
     lookups: tuple[Lookup, ...] = ()
     takes_offset: bool = True
     decides: bool = False  # as in `Composite`
+    scale: str | None = None  # of the raw output; None if the forest's own link says
     witness: Any = field(default=None, repr=False)  # holds the whole to the wrapper's own predictions
 
     def __getstate__(self) -> dict[str, Any]:
@@ -154,6 +155,7 @@ def assemble(whole: Composite, model: Any, takes_offset: bool) -> Unwrapped:
         tuple(lookups),
         takes_offset,
         whole.decides,
+        whole.scale,
     )
 
 

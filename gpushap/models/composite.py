@@ -9,6 +9,7 @@ import numpy as np
 from gpushap.models.blends import Chain, Part, Pool
 from gpushap.models.forest import Forest
 from gpushap.models.link import Function, Link
+from gpushap.models.scale_names import raw_scale
 from gpushap.models.stages import Stage
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.plans.lookups import Lookup
@@ -34,13 +35,22 @@ class Composite:
     classes: tuple[Hashable, ...] | None
     output_names: tuple[str, ...] | None  # of the prediction
     decides: bool = False  # a `decision_function` gives the raw output
+    scale: str = "raw"  # what the raw output is called
     has_raw: bool = True
     raw: "Composite | None" = None  # the raw output, if it is not just the sums
 
     @classmethod
     def of(cls, forest: Forest, lookups: Sequence[Lookup] = (), decides: bool = False) -> Self:
         members = (Member(forest, np.eye(forest.n_outputs), lookups=tuple(lookups)),)
-        return cls(members, forest.intercept, forest.link, forest.classes, forest.output_names, decides)
+        return cls(
+            members,
+            forest.intercept,
+            forest.link,
+            forest.classes,
+            forest.output_names,
+            decides,
+            raw_scale(forest),
+        )
 
     @property
     def n_outputs(self) -> int:
@@ -76,7 +86,8 @@ def pooled(parts: Sequence[tuple[Composite, Array]], bias: Any = 0.0) -> Composi
     if all(link == Link() for link in links):
         members = tuple(m._replace(weights=m.weights @ w) for model, w in parts for m in model.members)
         intercept = constant + sum(model.intercept @ weights for model, weights in parts)
-        return Composite(members, intercept, Link(), None, None).named(None)
+        scale, *others = {model.scale for model, _ in parts}
+        return Composite(members, intercept, Link(), None, None, scale="raw" if others else scale).named(None)
     places = side_by_side([len(model.intercept) for model, _ in parts])
     sums = pooled([(replace(model, link=Link()), w) for (model, _), w in zip(parts, places, strict=True)])
     pool = (Part(link, len(model.intercept), w) for link, (model, w) in zip(links, parts, strict=True))
@@ -93,4 +104,4 @@ def with_raw(whole: Composite, parts: Sequence[Composite], places: Sequence[Arra
     if whole.has_raw or not all(part.has_raw for part in parts):
         return whole
     raw = pooled([(part.as_raw(), weights) for part, weights in zip(parts, places, strict=True)])
-    return replace(whole, has_raw=True, raw=raw)
+    return replace(whole, has_raw=True, raw=raw, scale=raw.scale)

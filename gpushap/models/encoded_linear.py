@@ -9,6 +9,7 @@ from gpushap.errors import InputError
 from gpushap.models.errors import NotAForest
 from gpushap.models.linear import import_linear
 from gpushap.models.outputs import column_names
+from gpushap.models.scale_names import raw_scale
 from gpushap.models.shells import core_of, stages_of
 from gpushap.models.stages import sources_of, through
 from gpushap.models.witness import ask
@@ -22,6 +23,7 @@ class EncodedLinear:
         from scipy import sparse
 
         self._network, self._stages = import_linear(core_of(model)), stages_of(model)
+        self._scale_name = raw_scale(self._network)
         slopes, self.feature_names_in_ = self._network.weights[0], column_names(model, None)
         self._count, (width, k) = self._stages[0].count if self._stages else len(slopes), slopes.shape
         places = (sources_of(self._stages, width)[:, None] * k + np.arange(k)).ravel()

@@ -4,6 +4,7 @@ Which output that is depends on the model and never on the method, so it is the 
 linear explainers give: the raw margin of a boosted or linear model, and otherwise the prediction.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,6 +19,8 @@ from gpushap.models.importing import import_forest, is_tree_model
 from gpushap.models.linear import import_linear, is_linear_model
 from gpushap.models.onnx_graph import OnnxFunction, classes_of, input_names, is_onnx
 from gpushap.models.pipeline import is_pipeline, split_pipeline
+from gpushap.models.scale_names import raw_scale
+from gpushap.models.shells import models_within
 
 Function = Callable[[Any], Any]
 _RAW_OPTIONS: dict[str, dict[str, Any]] = {
@@ -25,6 +28,7 @@ _RAW_OPTIONS: dict[str, dict[str, Any]] = {
     "lightgbm": {"raw_score": True},
     "catboost": {"prediction_type": "RawFormulaVal"},
 }
+_METHOD_SCALES = {"predict_proba": "probability", "decision_function": "raw", "predict": "prediction"}
 
 
 def library_of(definition: Any) -> str:
@@ -46,7 +50,12 @@ def column_names(model: Any, data: Any) -> tuple[str, ...] | None:
     names = () if stored is None else tuple(map(str, stored))
     if all(name in (str(j), f"Column_{j}") for j, name in enumerate(names)):  # made up by the library
         return None
-    given = getattr(data, "column_names", getattr(data, "columns", ())) if "lightgbm" in libraries else ()
+    within = list(models_within(model))
+    if not any("lightgbm" in map(library_of, type(each).__mro__) for each in within):
+        return names
+    # LightGBM stores a space as an underscore, and a wrapper may take its names from there.
+    given = [name for each in within[1:] for name in getattr(each, "feature_names_in_", ()) if " " in name]
+    given += list(getattr(data, "column_names", getattr(data, "columns", ())))
     spelled = {str(name).replace(" ", "_"): str(name) for name in given}
     return tuple(spelled.get(name, name) for name in names)
 
@@ -74,6 +83,26 @@ def output_function(model: Any, model_output: str) -> Function:
             f'model_output="probability" needs predict_proba, which {type(model).__name__} lacks'
         )
     return model.decision_function if hasattr(model, "decision_function") else _predict_function(model)
+
+
+def scale_of(function: Any, owner: Any) -> str | None:
+    """Of one of those functions, or of the user's own. Nothing is known of a plain function's output."""
+    called = function.func if isinstance(function, partial) else function
+    if called is _after:
+        return scale_of(function.args[1], split_pipeline(owner)[1])
+    if called is _affine or called is _forest_output:
+        return raw_scale(import_linear(owner) if called is _affine else function.args[0])
+    if isinstance(function, OnnxFunction):
+        return "prediction" if classes_of(owner) is None else "probability"
+    if called is not function and not callable(owner) and function.keywords in _RAW_OPTIONS.values():
+        return "log-odds" if hasattr(owner, "predict_proba") else "raw"
+    if called is _positive_class:
+        return "probability"
+    return (
+        _METHOD_SCALES.get(function.__name__)
+        if inspect.ismethod(function)
+        else getattr(function, "_scale_name", None)
+    )
 
 
 def _onnx_function(model: Any, model_output: str) -> Function:

@@ -5,10 +5,12 @@ from matplotlib.axes import Axes
 
 from gpushap.analysis.blocks import Output
 from gpushap.plots import style
+from gpushap.plots.finishing import plot
 from gpushap.plots.steps import Path, path_of
 from gpushap.results.explanation import Explanation
 
 
+@plot()
 def waterfall(
     explanation: Explanation, max_display: int = 10, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:

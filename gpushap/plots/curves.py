@@ -11,19 +11,21 @@ from gpushap.inspection.ale import AccumulatedEffect
 from gpushap.inspection.partial_dependence import PartialDependence
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import around, chosen_output, is_categorical, lay_out, require_result, surface
+from gpushap.plots.finishing import plot
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
 _HEIGHT = 4.8
 
 
+@plot(value_axis="y")
 def partial_dependence(
     result: PartialDependence, *, output: Output = None, max_curves: int = 100, ax: Axes | None = None
 ) -> Axes:
     """The average, over some rows' own curves if the result has them. A pair is a heat map of the average."""
     require_result(result, PartialDependence, "partial_dependence")
     whole_number("max_curves", max_curves)
-    average, what = chosen_output(result.average, result.output_names, output)
+    average, what = chosen_output(result.average, result, output)
     title = f"change in {what} from the first point" if result.centered else what
     ax = style.prepare(ax, _HEIGHT)
     if len(result.features) == 2:
@@ -42,7 +44,7 @@ def partial_dependence(
     remarks = [f"the mean of {wording.rows_remark(result.n_rows, result.n_rows)}"]
     if result.individual is not None:
         rows = np.random.default_rng(0).choice(result.n_rows, min(max_curves, result.n_rows), replace=False)
-        curves = chosen_output(result.individual[rows], result.output_names, output)[0]
+        curves = chosen_output(result.individual[rows], result, output)[0]
         paths = [np.column_stack([x, curve])[order] for curve in curves]
         lines = LineCollection(paths, colors=style.LOWERS, linewidths=0.7, alpha=max(len(rows) ** -0.3, 0.1))
         ax.add_collection(lines)
@@ -54,6 +56,7 @@ def partial_dependence(
     return ax
 
 
+@plot(value_axis="y")
 def ale(
     result: AccumulatedEffect, *, marginal: bool = False, output: Output = None, ax: Axes | None = None
 ) -> Axes:
@@ -61,8 +64,8 @@ def ale(
     require_result(result, AccumulatedEffect, "ale")
     if not isinstance(marginal, bool):
         raise InputError(f"marginal must be True or False, not {marginal!r}")
-    effect, what = chosen_output(result.effect, result.output_names, output)
-    means = chosen_output(result.marginal, result.output_names, output)[0]
+    effect, what = chosen_output(result.effect, result, output)
+    means = chosen_output(result.marginal, result, output)[0]
     ax = style.prepare(ax, _HEIGHT)
     lacking = result.n_rows - result.counts.sum()
     left_out = f"{lacking:,} of {result.n_rows:,} rows lack a value and are left out" if lacking else ""

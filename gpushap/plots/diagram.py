@@ -9,6 +9,7 @@ from gpushap.errors import InputError
 from gpushap.inspection.surrogate import SurrogateTree
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import chosen_output, require_result
+from gpushap.plots.finishing import plot
 from gpushap_kernels.arrays import Array
 
 _MOST_LEAVES = 64
@@ -16,10 +17,11 @@ _LEVEL_INCHES = 1.9
 _LEAF_LEVELS = 0.9  # the room for a leaf's text
 
 
+@plot()
 def surrogate_tree(result: SurrogateTree, *, output: Output = None, ax: Axes | None = None) -> Axes:
     """Each branch with its condition, and each leaf with its mean output and its rows."""
     require_result(result, SurrogateTree, "surrogate_tree")
-    values, what = chosen_output(result.values, result.output_names, output)
+    values, what = chosen_output(result.values, result, output)
     nodes, leaves = result.nodes, np.flatnonzero(result.nodes["leaf"])
     if len(leaves) > _MOST_LEAVES:
         raise InputError(

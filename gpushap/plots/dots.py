@@ -14,12 +14,14 @@ from gpushap.analysis.partners import strongest_partner
 from gpushap.analysis.survey import Survey, survey
 from gpushap.errors import InputError
 from gpushap.plots import style, wording
+from gpushap.plots.finishing import plot
 from gpushap.validation import find_name
 from gpushap_kernels.arrays import Array
 
 _MOST_CATEGORIES = 20
 
 
+@plot(value_axis="y")
 def dependence(
     result: Result | Survey,
     feature: int | str | None = None,
@@ -97,7 +99,7 @@ def _place_numbers(ax: Axes, column: Column, jitter: Array) -> Array:
 
 def _colour_by_number(ax: Axes, x: Array, y: Array, other: Column, title: str, dots: dict[str, Any]) -> None:
     known, norm = ~other.missing, style.central_range(other.numbers)
-    ax.scatter(x[known], y[known], color=style.VALUES(norm(other.numbers[known])), linewidths=0, **dots)
+    style.shaded_dots(ax, x[known], y[known], norm(other.numbers[known]), **dots)
     _draw_missing(ax, x, y, other, dots)
     key = "" if known.all() else " (× missing)"
     style.colour_bar(ax, ScalarMappable(norm, style.VALUES), title + key, extend="both")

@@ -1,6 +1,6 @@
 """What the plots of feature effects share: the choice of output, and axes of numbers or categories."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,14 +23,16 @@ def require_result(result: object, kind: type[Kind], function: str) -> None:
         raise InputError(f"expected the result of {function}, not a {type(result).__name__}{advice}")
 
 
-def chosen_output(array: AnyArray, names: tuple[str, ...] | None, output: Output) -> tuple[Array, str]:
-    """The host array without its output axis, and what to call its values."""
+def chosen_output(array: AnyArray, result: Any, output: Output) -> tuple[Array, str]:
+    """One of a result's arrays, on the host and without its output axis, and what to call its values."""
+    names, scale = result.output_names, getattr(result, "scale", None)
+    units = "" if scale is None else f" ({scale})"
     if output is None and names is not None and len(names) > 1:
         raise InputError(f"the result has {len(names)} outputs ({listed(names)}): choose one with output=")
     at = find_name(0 if output is None else output, names or ("0",), "output")
     if names is None:
-        return on_host(array), "output"
-    return on_host(array)[..., at], f"output {wording.short(names[at])}"
+        return on_host(array), f"output{units}"
+    return on_host(array)[..., at], f"output {wording.short(names[at])}{units}"
 
 
 def is_categorical(grid: Array) -> bool:

@@ -1,24 +1,53 @@
 """The force plot of one row."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
 from gpushap.analysis.blocks import Output
+from gpushap.errors import InputError
 from gpushap.plots import style, wording
-from gpushap.plots.steps import Path, Step, path_of
+from gpushap.plots.finishing import plot
+from gpushap.plots.stacked import stacked_force
+from gpushap.plots.steps import Path, Step, only_row, path_of, result_of
 from gpushap.results.explanation import Explanation
+from gpushap.validation import is_whole
 
 # Heights, from 0 at the bottom of the axes to 1 at the top, where the scale is.
 _TOP, _BOTTOM, _LABELS = 0.7, 0.54, 0.36
 
 
+@plot()
 def force(
-    explanation: Explanation, max_display: int = 7, *, output: Output = None, ax: Axes | None = None
+    explanation: Any,
+    max_display: Any = 7,
+    features: Any = None,
+    feature_names: Any = None,
+    *,
+    shap_values: Any = None,
+    matplotlib: bool = True,
+    contribution_threshold: float | None = None,
+    output: Output = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """One row's attributions as forces that meet at the prediction. What raises it pushes from the left."""
+    """One row's attributions as forces that meet at the prediction. What raises it pushes from the left.
+
+    As in shap, it also takes a base value and then the values, and draws many rows as `stacked_force` does.
+    Features with less than `contribution_threshold` of the row's magnitudes are shown together.
+    """
+    if not isinstance(explanation, Explanation) and shap_values is None and not is_whole(max_display):
+        shap_values, max_display = max_display, 7
+    explanation = result_of(explanation, shap_values, features, feature_names)
+    if isinstance(explanation, Explanation) and "row" in explanation.axes and len(explanation) > 1:
+        if contribution_threshold is not None or max_display != 7:
+            raise InputError("max_display and contribution_threshold apply only to the plot of one row")
+        return stacked_force(explanation, output=output, ax=ax)
+    if contribution_threshold is not None:
+        sizes = np.abs(only_row(explanation, output).values)
+        max_display = int((sizes >= contribution_threshold * sizes.sum()).sum()) + 1
     path = path_of(explanation, max_display, output, name_width=28)
     ax = style.prepare(ax, 2.7, max(style.WIDTH, 1.3 * len(path.steps)))
     raising = sorted((step for step in path.steps if step.value > 0), key=lambda step: step.value)

@@ -11,6 +11,7 @@ from gpushap.analysis.blocks import Output, one_output
 from gpushap.analysis.survey import outputs_of
 from gpushap.errors import InputError
 from gpushap.plots import style, wording
+from gpushap.plots.finishing import plot
 from gpushap.plots.steps import only_row, path_of
 from gpushap.results.anchors import Anchor, Anchors, Condition, precision_text, range_text
 from gpushap.results.explanation import Explanation
@@ -21,6 +22,7 @@ from gpushap_kernels.arrays import Array
 _NAME_WIDTH = 30
 
 
+@plot()
 def lime(
     explanation: Explanation, max_display: int = 10, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
@@ -61,6 +63,7 @@ def lime(
     return ax
 
 
+@plot()
 def break_down(
     explanation: Explanation, max_display: int = 10, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
@@ -88,6 +91,7 @@ def break_down(
     return ax
 
 
+@plot()
 def anchor(found: Anchor | Anchors, *, ax: Axes | None = None) -> Axes:
     """How precision rises and coverage falls as one row's rule gains its conditions."""
     if isinstance(found, Anchors) and len(found) == 1:

@@ -11,6 +11,7 @@ from gpushap.analysis.relations import Relations
 from gpushap.analysis.survey import Survey, survey
 from gpushap.errors import InputError
 from gpushap.plots import style, wording
+from gpushap.plots.finishing import plot
 from gpushap.validation import require_choice, whole_number
 from gpushap_kernels.arrays import Array
 
@@ -18,6 +19,7 @@ _MOST_WRITTEN = 15  # with more features, cells are too small for their numbers
 _UNKNOWN = "#D9D9D9"
 
 
+@plot()
 def interaction_heatmap(
     result: Result | Survey, max_display: int = 15, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:
@@ -40,6 +42,7 @@ def interaction_heatmap(
     return _draw(ax, strength, strength, found.pairs.names, max_display, top, title, text)
 
 
+@plot()
 def relations(
     relations: Relations, kind: str = "redundancy", max_display: int = 15, *, ax: Axes | None = None
 ) -> Axes:

@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from gpushap.analysis.blocks import Output
 from gpushap.errors import InputError
 from gpushap.plots import style
+from gpushap.plots.finishing import plot
 from gpushap.plots.steps import only_row
 from gpushap.results.explanation import Explanation
 from gpushap.runtime.arrays import on_host
@@ -28,6 +29,7 @@ _TINTS = LinearSegmentedColormap.from_list(
 )
 
 
+@plot()
 def image(
     explanation: Explanation, pixels: Any, segments: Any, *, output: Output = None, ax: Axes | None = None
 ) -> Axes:

@@ -9,10 +9,12 @@ from gpushap.inspection.h_statistic import HStatistic
 from gpushap.inspection.permutation_importance import PermutationImportance
 from gpushap.plots import style, wording
 from gpushap.plots.effect_axes import require_result
+from gpushap.plots.finishing import plot
 from gpushap.validation import require_choice, whole_number
 from gpushap_kernels.arrays import Array
 
 
+@plot()
 def h_statistic(
     result: HStatistic,
     kind: str = "pairwise",
@@ -45,6 +47,7 @@ def h_statistic(
     return ax
 
 
+@plot()
 def permutation_importance(
     result: PermutationImportance, max_display: int = 15, *, ax: Axes | None = None
 ) -> Axes:

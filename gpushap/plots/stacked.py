@@ -8,11 +8,14 @@ from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.clustering import arrange, require_hierarchy, typical_rows
 from gpushap.analysis.survey import Survey, outputs_of, survey
 from gpushap.plots import style, wording
+from gpushap.plots.finishing import plot
+from gpushap.plots.steps import require_base
 from gpushap_kernels.arrays import Array
 
 _COLUMNS = 200  # narrower ones blur together
 
 
+@plot(value_axis="y")
 def stacked_force(
     result: Result | Survey,
     n_clusters: int = 5,
@@ -27,7 +30,7 @@ def stacked_force(
     """
     require_hierarchy(n_clusters, max_rows)
     found = survey(result, output, max_rows)
-    rows = found.sample[:max_rows]
+    rows = require_base(found.sample[:max_rows])
     order, labels = arrange(rows, n_clusters)
     features, sizes = found.leading(len(style.CATEGORIES)), np.bincount(labels)
     # No column straddles two clusters.

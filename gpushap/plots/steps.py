@@ -1,6 +1,7 @@
 """One row's explanation as the steps that lead from the base value to the output."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -56,9 +57,30 @@ def only_row(explanation: Explanation, output: Output) -> Explanation:
     return survey(explanation, output, 1).sample
 
 
+def require_base(rows: Explanation) -> Explanation:
+    if np.isnan(rows.base_values).any():
+        raise InputError("this plot needs base values, and values that add up to a prediction with them")
+    return rows
+
+
+def result_of(base_value: Any, shap_values: Any, features: Any, feature_names: Any) -> Any:
+    """From the first arguments of shap's older plots, which may also be just a result."""
+    if shap_values is None and (features is not None or feature_names is not None):
+        return Explanation(base_value, data=features, feature_names=feature_names)
+    if shap_values is None:
+        return base_value
+    if (
+        feature_names is None
+        and isinstance(features, list)
+        and all(isinstance(name, str) for name in features)
+    ):
+        features, feature_names = None, features
+    return Explanation(shap_values, base_value, features, feature_names=feature_names)
+
+
 def path_of(explanation: Explanation, max_display: int, output: Output, name_width: int) -> Path:
     whole_number("max_display", max_display)
-    row = only_row(explanation, output)
+    row = require_base(only_row(explanation, output))
     values = row.values[0].astype(np.float64)
     margins = np.full(len(values), np.nan) if row.error_std is None else style.Z95 * row.error_std[0]
     order = np.argsort(-np.abs(values), kind="stable")

@@ -52,8 +52,16 @@ def list_height(lines: int) -> float:
 
 
 def value_label(rows: Explanation, what: str = "attribution") -> str:
-    """Names the output too, if it has a name."""
-    return f"{what} for output {short(rows.output_names[0])}" if rows.output_names else what
+    """Names the scale and the output too, where they are known."""
+    what = what.replace("attribution", rows.operation or "attribution")
+    return with_scale(what, rows.scale, rows.output_names[0] if rows.output_names else None)
+
+
+def with_scale(what: str, scale: str | None, output: str | None = None) -> str:
+    what += "" if output is None else f" for output {short(output)}"
+    if scale == "prediction":
+        return what if "prediction" in what else f"{what} (in the prediction's units)"
+    return what if scale is None else f"{what} ({short(scale)})"
 
 
 def label(axis: Axis, text: str) -> None:
@@ -98,7 +106,19 @@ def colour_bar(ax: Axes, colours: ScalarMappable, text: str, **options: Any) -> 
     bar.set_label(text, parse_math=False, fontsize=9, color=INK)
     bar.outline.set_visible(False)  # type: ignore[operator]
     bar.ax.tick_params(labelsize=SMALL, color=MUTED, labelcolor=INK)
+    vars(ax)["colour_bar"] = bar
     return bar
+
+
+def low_to_high_bar(ax: Axes) -> None:
+    bar = colour_bar(ax, ScalarMappable(Normalize(0, 1), VALUES), "feature value", ticks=[0, 1])
+    bar.set_ticklabels(["low", "high"])
+    bar.ax.yaxis.labelpad = -12
+
+
+def shaded_dots(ax: Axes, x: Array, y: Array, shades: Array, **options: Any) -> None:
+    """`shades` run from 0 to 1."""
+    ax.scatter(x, y, c=shades, cmap=VALUES, vmin=0, vmax=1, linewidths=0, **options).update_scalarmappable()
 
 
 def central_range(values: Array) -> Normalize:

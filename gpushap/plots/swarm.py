@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
 from gpushap.analysis.blocks import Output, Result
 from gpushap.analysis.columns import Column, column_of
 from gpushap.analysis.survey import Survey, survey
 from gpushap.plots import style, wording
+from gpushap.plots.finishing import plot
+from gpushap.plots.ordering import ordered
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import Array
 
@@ -25,20 +25,22 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
+@plot()
 def beeswarm(
     result: Result | Survey,
     max_display: int = 15,
     *,
+    order: Any = None,
     output: Output = None,
     max_rows: int = 5000,
     ax: Axes | None = None,
 ) -> Axes:
     """A dot for each row and feature, placed by its attribution and coloured by the feature's value.
 
-    Features are ranked on all rows. With more than `max_rows`, the dots are a random sample.
+    Features are ranked on all rows, or by `order`. With more than `max_rows`, the dots are a random sample.
     """
     whole_number("max_display", max_display)
-    found = survey(result, output, max_rows)
+    found = ordered(survey(result, output, max_rows), order)
     rows, features = found.sample[:max_rows], found.leading(max_display)
     ax = style.prepare(ax, style.list_height(len(features)) + 0.3)
     values = rows.values[:, features].astype(np.float64)
@@ -81,7 +83,7 @@ def _draw_dots(ax: Axes, x: Array, y: Array, column: Column) -> set[str]:
         return {"no value"}
     if column.labels is None:
         shades = style.central_range(column.numbers)(column.numbers[known])
-        ax.scatter(x[known], y[known], color=style.VALUES(shades), linewidths=0, **common)
+        style.shaded_dots(ax, x[known], y[known], shades, **common)
         kinds.add("number")
     else:
         ax.scatter(x[known], y[known], linewidths=0, alpha=0.5, **_MARKS["category"], **common)
@@ -115,9 +117,7 @@ def _name_categories(ax: Axes, x: Array, line: int, column: Column, span: float)
 
 def _draw_keys(ax: Axes, kinds: set[str]) -> None:
     if "number" in kinds:
-        bar = style.colour_bar(ax, ScalarMappable(Normalize(), style.VALUES), "feature value", ticks=[0, 1])
-        bar.set_ticklabels(["low", "high"])
-        bar.ax.yaxis.labelpad = -12
+        style.low_to_high_bar(ax)
     if named := [kind for kind in _MARKS if kind in kinds]:
         marks = [Line2D([], [], linestyle="", markersize=5, **_MARKS[kind]) for kind in named]
         style.legend(ax, marks, named, loc="lower right", handletextpad=0.2)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 _WORD = re.compile(r"[A-Z]?[^\W_A-Z]+[\W_]*|[A-Z]+(?![a-z])[\W_]*|[\W_]+")  # with the punctuation after it
@@ -76,6 +77,16 @@ def cell_text(value: Any) -> str:
         whole = size < 1e15 and (size.is_integer() or size >= 1e4)
         return format(float(value), "z.0f" if whole else ".4g").replace("-", "−")
     return short(value, 20) or '""'
+
+
+def cohort_name(label: Any) -> str:
+    return (
+        "missing"
+        if np.ndim(label) == 0 and pd.isna(label)
+        else f"{label:.15g}"
+        if isinstance(label, float)
+        else str(label)
+    )
 
 
 def rows_remark(shown: int, total: int) -> str:

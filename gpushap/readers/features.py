@@ -14,7 +14,9 @@ from gpushap.data.names import require_distinct
 from gpushap.data.schema import Categories, Schema
 from gpushap.errors import InputError, listed
 from gpushap.models.labels import encoded_labels
-from gpushap.models.onnx_graph import input_names, is_onnx
+from gpushap.models.onnx_graph import is_onnx
+from gpushap.models.outputs import column_names
+from gpushap.models.shells import held_by
 from gpushap.readers.files import File
 from gpushap.readers.headers import find_features, loosely
 from gpushap.readers.labels import UnseenLabels, as_hashed, texts, with_truths_as_numbers
@@ -190,7 +192,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 def _declared(model: Any, background: Any) -> tuple[tuple[str, ...], int | None]:
     owner = getattr(model, "__self__", model)
-    if is_onnx(owner) and (names := input_names(owner)):
+    if (is_onnx(owner) or held_by(owner)) and (names := column_names(owner, background)):
         return names, len(names)
     for holder, attribute in (
         (owner, "feature_names_in_"),

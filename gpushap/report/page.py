@@ -2,26 +2,34 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from gpushap.analysis.blocks import Output, Result, blocks
 from gpushap.analysis.survey import survey
 from gpushap.errors import GpushapError, InputError
-from gpushap.results.explanation import Explanation
 from gpushap.runtime.storage import locate
 
 _SAMPLE_ROWS = 5000
 
 
 def write_report(
-    result: Result, path: str | os.PathLike[str], *, output: Output = None, title: str | None = None
+    result: Result,
+    path: str | os.PathLike[str],
+    *,
+    output: Output = None,
+    title: str | None = None,
+    by: Any = None,
+    before: Result | None = None,
 ) -> Path:
-    """Writes a page about a result folder or an Explanation, which it reads once. Returns the page's path.
+    """Writes a page about a result folder or an Explanation, and returns the page's path.
 
     Of several outputs, the page is about `output`: by default the second of two, or else the first.
+    `by` adds a section on cohorts, as in `importance`, and `before` one on the `drift` since that result.
     """
     try:
         import jinja2
 
+        from gpushap.report.comparisons import comparisons
         from gpushap.report.sections import sections
     except ModuleNotFoundError as error:
         raise GpushapError(f'a report needs {error.name}: install gpushap with its "plot" extra') from error
@@ -32,8 +40,9 @@ def write_report(
     if output is None:
         names = next(blocks(result)).output_names or ["0"]
         output = names[len(names) == 2]
+    compared = comparisons(result, output, by, before)
     found = survey(result, output, _SAMPLE_ROWS, pairs=True)
-    folder = None if isinstance(result, Explanation) else locate(result)
+    folder = locate(result) if isinstance(result, str | os.PathLike) else None
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("gpushap.report", "."),
         autoescape=True,
@@ -46,7 +55,9 @@ def write_report(
         n_rows=found.n_rows,
         n_features=len(found.ranking),
         output=next(iter(found.sample.output_names or ()), None),
-        sections=sections(found, folder),
+        scale=found.sample.scale,
+        caveat=found.sample.caveat,
+        sections=sections(found, folder, compared),
     )
     _write_whole(page, html)
     return page

@@ -13,13 +13,12 @@ def provenance(found: Survey, folder: Place | None) -> Section:
     facts = {
         "Method": sample.method,
         "Standard errors": "none" if sample.error_std is None else "stored with each attribution",
+        "Scale": sample.scale or "not recorded",
         "Device": sample.device,
         "Precision": str(sample.values.dtype),
         "Rows": f"{found.n_rows:,}",
         "Features": f"{len(found.ranking):,}",
     }
-    if sample.caveat:
-        facts["Caveat"] = sample.caveat
     if found.unconverged is not None:
         facts["Rows short of the tolerance"] = f"{found.unconverged:,}"
     if folder is not None:

@@ -23,9 +23,19 @@ _LISTED, _TABULATED, _DEPENDENCES, _RELATED = 15, 1000, 6, 10
 _CLUSTERS, _CLUSTERED_ROWS = 5, 2000
 
 
-def sections(found: Survey, folder: Place | None) -> list[Section]:
-    makers = (_importance, _summary, _dependence, _clusters, _relations, _notable_rows)
-    return [*filter(None, (make(found) for make in makers)), provenance(found, folder)]
+def sections(found: Survey, folder: Place | None, compared: list[Section]) -> list[Section]:
+    has_base = not np.isnan(found.sample.base_values).any()
+    makers = (
+        (_summary, _dependence, _clusters, _relations, _notable_rows)
+        if has_base
+        else (_summary, _dependence, _relations)
+    )
+    return [
+        _importance(found),
+        *compared,
+        *filter(None, (make(found) for make in makers)),
+        provenance(found, folder),
+    ]
 
 
 def _height(found: Survey, most: int) -> float:

@@ -59,6 +59,7 @@ def make_explanation(
         row_numbers=np.arange(first_row, first_row + len(values)),
         axes=("row",) + ("feature",) * (values.ndim - 2) + ("output",) * several,
         inputs=_player_inputs(inputs, players),
+        row_labels=inputs.index if isinstance(inputs, pd.DataFrame) else None,
         **described,
     )
 

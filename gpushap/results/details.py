@@ -23,6 +23,9 @@ def details_to_arrow(e: Explanation, layout: Layout) -> pa.Table:
         rows = e.inputs.tocsr()
         for name, cells in (("sparse_columns", rows.indices.astype(np.int64)), ("sparse_values", rows.data)):
             table = table.append_column(name, pa.LargeListArray.from_arrays(rows.indptr, cells))
+    for level in range(len(layout.index or ())):
+        labels = _storable(e.index.get_level_values(level).to_series(index=range(len(e))))
+        table = table.append_column(f"index_{level}", pa.array(labels))
     for name in layout.diagnostics:
         table = table.append_column(f"diagnostic_{name}", _nested(e.diagnostics[name]))
     return table
@@ -88,7 +91,13 @@ def with_details(e: Explanation, table: pa.Table, layout: Layout) -> Explanation
         e,
         inputs=inputs.to_numpy() if layout.inputs == "array" else inputs,
         diagnostics=diagnostics,
+        row_labels=_index(table, layout.index) if layout.index else None,
     )
+
+
+def _index(table: pa.Table, names: list[str | None]) -> pd.Index:
+    levels = [pd.Index(table[f"index_{level}"].to_pandas()) for level in range(len(names))]
+    return pd.MultiIndex.from_arrays(levels, names=names) if len(names) > 1 else levels[0].rename(names[0])
 
 
 def _sparse_inputs(table: pa.Table, n_features: int) -> Any:

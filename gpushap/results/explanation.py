@@ -1,18 +1,23 @@
 """The result of explaining rows."""
 
+import html
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gpushap.data.alignment import aligned_mask
-from gpushap.errors import InputError
+from gpushap.errors import FROM_SHAP, InputError, lacking
+from gpushap.results.arithmetic import Arithmetic
+from gpushap.results.cohorts import Cohorts, split
+from gpushap.results.handmade import fields_from, is_shaps
+from gpushap.results.notebook import as_html
 from gpushap.runtime.arrays import on_host
-from gpushap.validation import find_name
+from gpushap.validation import find_name, require_choice, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 
 # The diagnostics that have those axes, after that of the rows.
@@ -20,31 +25,71 @@ BY_FEATURE, BY_OUTPUT = ("step", "low", "high"), ("step", "r_squared", "model_ou
 _ARRAYS = ("values", "base_values", "error_std", "pair_values", "omitted")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Explanation:
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Explanation(Arithmetic):
     """Attributions, with what is needed to read them.
 
     `values` has the shape (rows, features), with a second feature axis for a full interaction matrix and
     a last axis for a model with several outputs. Index it as you would `values`, by position or by name.
+    Build one by hand as in shap, from `values`, `base_values`, `data` and names.
     """
 
     values: AnyArray
     base_values: AnyArray  # (rows,) or (rows, outputs)
     feature_names: list[str]
     output_names: list[str] | None
-    method: str
-    device: str
+    row_numbers: Array  # each row's place in the table that was explained
+    axes: tuple[str, ...]  # "row", "feature" or "output", for each axis of `values`
+    method: str = "given"
+    device: str = "cpu"
     error_std: AnyArray | None = None  # the shape of `values`; None when they are exact
     pairs: list[tuple[str, str]] | None = None  # chosen interactions, beside plain `values`
     pair_values: AnyArray | None = None  # (rows, pairs) or (rows, pairs, outputs)
     diagnostics: Mapping[str, AnyArray] = field(default_factory=dict)  # arrays whose first axis is the row
-    row_numbers: Array  # each row's place in the table that was explained
-    axes: tuple[str, ...]  # "row", "feature" or "output", for each axis of `values`
     # The features' values: a DataFrame, a dense or sparse matrix, or None. Always two-dimensional.
     inputs: Any = None
     # The sum of the attributions that indexing has left out, in the shape of `base_values`; None if none is.
     omitted: AnyArray | None = None
     caveat: str | None = None  # how the values differ from Shapley values, if they do
+    scale: str | None = None  # the units, such as "log-odds"; None if they are not known
+    row_labels: pd.Index | None = None  # see `index`
+    operation: str | None = None  # what the values are, such as "mean |attribution|", if not attributions
+
+    def __init__(
+        self,
+        values: Any,
+        base_values: Any = None,
+        data: Any = None,
+        *,
+        display_data: Any = None,
+        **named: Any,
+    ) -> None:
+        for name in named.keys() - self.__dataclass_fields__.keys():
+            raise InputError(f"an Explanation has no {name!r}. If it is one of shap's, {FROM_SHAP}")
+        data = data if display_data is None else display_data
+        if isinstance(values, Explanation):
+            own = {name: getattr(values, name) for name in self.__dataclass_fields__}
+            changed = {name: value for name, value in named.items() if value is not None}
+            if changed or base_values is not None or data is not None:
+                given = {"feature_names": own["feature_names"], "output_names": own["output_names"]} | changed
+                base_values = own["base_values"] if base_values is None else base_values
+                own |= changed | fields_from(
+                    own["values"], base_values, own["inputs"] if data is None else data, given
+                )
+            named = own
+        elif "axes" in named:
+            named |= {"values": values, "base_values": base_values}
+        else:
+            named |= fields_from(values, base_values, named.get("inputs") if data is None else data, named)
+        vars(self).update({"diagnostics": {}} | named)
+
+    if not TYPE_CHECKING:
+        __getattr__ = staticmethod(lacking("an Explanation"))
+
+    @property
+    def index(self) -> pd.Index:
+        """The index of the frame that was explained, or else the rows' numbers."""
+        return pd.Index(self.row_numbers) if self.row_labels is None else self.row_labels
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,8 +100,15 @@ class Explanation:
 
     def __repr__(self) -> str:
         sizes = " × ".join(f"{size:,} {axis}s" for size, axis in zip(self.shape, self.axes, strict=True))
+        sizes = ", ".join(
+            filter(None, [sizes or "one value", self.operation, self.scale and f"scale {self.scale!r}"])
+        )
         said = f". {self.caveat}" if self.caveat else ""
-        return f"<Explanation: {sizes or 'one value'}, method {self.method!r}, on {self.device}{said}>"
+        return f"<Explanation: {sizes}, method {self.method!r}, on {self.device}{said}>"
+
+    def _repr_html_(self) -> str:
+        has_features = "feature" in self.axes
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>{as_html(with_all_axes(self)) if has_features else ''}"
 
     @property
     def data(self) -> Any:
@@ -73,6 +125,7 @@ class Explanation:
 
     def __getitem__(self, key: Any) -> "Explanation":
         keys = list(key) if isinstance(key, tuple) else [key]
+        keys = [on_host(part.values)[()] if isinstance(part, Explanation) else part for part in keys]
         if any(part is Ellipsis for part in keys):
             at = next(i for i, part in enumerate(keys) if part is Ellipsis)
             keys[at : at + 1] = [slice(None)] * (len(self.axes) - len(keys) + 1)
@@ -94,7 +147,9 @@ class Explanation:
     def _take_rows(self, key: Any) -> "Explanation":
         if isinstance(key, pd.Series) and key.dtype.kind == "b":
             is_frame = isinstance(self.inputs, pd.DataFrame)
-            key = aligned_mask(key, self.inputs.index if is_frame else pd.RangeIndex(len(self)))
+            plain = self.inputs.index if is_frame else pd.RangeIndex(len(self))
+            is_labelled = self.row_labels is not None and not isinstance(key.index, pd.RangeIndex)
+            key = aligned_mask(key, self.index if is_labelled else plain)
         if not isinstance(key, slice):
             key = np.asarray(on_host(key))
             key = np.arange(len(self))[key if key.size else []]
@@ -106,6 +161,9 @@ class Explanation:
             **self._each(_ARRAYS, lambda array: array[key]),
             diagnostics={name: array[key] for name, array in self.diagnostics.items()},
             row_numbers=self.row_numbers[kept],
+            row_labels=None
+            if self.row_labels is None
+            else self.row_labels[np.atleast_1d(key) if single else key],
             axes=self.axes[1:] if single else self.axes,
             inputs=None if inputs is None else inputs[kept],
         )
@@ -165,11 +223,29 @@ class Explanation:
     def _each(self, names: tuple[str, ...], change: Any) -> dict[str, Any]:
         return {name: change(getattr(self, name)) for name in names if getattr(self, name) is not None}
 
-    def to_frame(self) -> pd.DataFrame:
-        """One line for each row (and output), in the columns of a result folder."""
+    def to_frame(self, index: bool = False) -> pd.DataFrame:
+        """One line for each row (and output), in the columns of a result folder. `index` keeps the rows'."""
         from gpushap.results.layout import to_arrow
 
-        return to_arrow(self).to_pandas()
+        require_choice("index", index, (False, True))
+        lines = to_arrow(self).to_pandas()
+        return self._indexed(lines) if index else lines
+
+    def reasons(self, k: int, direction: str = "both") -> pd.DataFrame:
+        """Each row's `k` leading features with their values: of "both" signs, or that push "up" or "down".
+
+        It has the rows' index, and NaN where a row has fewer.
+        """
+        from gpushap.results.layout import to_reasons
+
+        return self._indexed(to_reasons(self, whole_number("k", k), direction).to_pandas())
+
+    def _indexed(self, lines: pd.DataFrame) -> pd.DataFrame:
+        return lines.set_axis(self.index.repeat(self.shape[-1]) if "output" in self.axes else self.index)
+
+    def cohorts(self, cohorts: Any) -> Cohorts:
+        """Its rows in groups: by a label for each, by a feature's name, or in so many that differ most."""
+        return split(self, cohorts)
 
     def to_shap(self) -> Any:
         """The same result as a `shap.Explanation`, which shap's plots draw."""
@@ -192,6 +268,15 @@ class Explanation:
         from gpushap.results.saving import save
 
         save(self, folder)
+
+
+def as_explanation(result: Any, or_else: str = "") -> Explanation:
+    if is_shaps(result):
+        return Explanation(result)
+    if not isinstance(result, Explanation):
+        kind = f"{type(result).__module__.partition('.')[0]}.{type(result).__name__}"
+        raise InputError(f"expected a gpushap Explanation, as explainer(X) returns{or_else}, not a {kind}")
+    return result
 
 
 def with_all_axes(e: Explanation) -> Explanation:

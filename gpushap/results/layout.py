@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from gpushap.errors import InputError, listed
 from gpushap.results.explanation import Explanation, all_on_host, with_all_axes
+from gpushap.results.reasons import reason_columns, require_reasons
 from gpushap_kernels.arrays import Array
 
 _CACHED_CELLS = 1 << 16  # a block that is transposed within the cache
@@ -32,7 +33,12 @@ class Layout:
     diagnostics: list[str]
     keep: Sequence[str] = ()
     top_k: int = 0
-    caveat: str | None = field(default=None, compare=False)  # the first release did not record it
+    direction: str = "both"  # of the reasons
+    index: list[str | None] | None = None  # the names of its levels, if the details hold the rows' index
+    operation: str | None = None
+    # The first release did not record these, and its jobs must resume.
+    caveat: str | None = field(default=None, compare=False)
+    scale: str | None = field(default=None, compare=False)
 
     @property
     def lines_per_row(self) -> int:
@@ -83,6 +89,8 @@ def layout_of(e: Explanation, interacting: Sequence[Sequence[int]] | None = None
         inputs=_kind_of(e.inputs),
         diagnostics=list(e.diagnostics),
         caveat=e.caveat,
+        scale=e.scale,
+        operation=e.operation,
     )
 
 
@@ -121,7 +129,9 @@ def to_arrow(e: Explanation, layout: Layout | None = None, kept: pa.Table | None
         columns.append(("converged", for_each_line(e.converged)))
     if layout.pairs:
         columns += zip(layout.pair_columns, _columns(pair_values), strict=True)
-    return _table(columns + _reasons(shap, layout), may_be_null=layout.keep)
+    reasons = reason_columns(shap, layout.feature_names, layout.top_k, layout.direction)
+    optional = [name for name, _ in reasons if layout.direction != "both"]
+    return _table(columns + reasons, may_be_null=[*layout.keep, *optional])
 
 
 def _columns(array: Any) -> Array:
@@ -137,18 +147,15 @@ def _labels(codes: Array, labels: list[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes.astype(np.int32), pa.array(labels, pa.string()))
 
 
-def _reasons(shap: Array, layout: Layout) -> list[tuple[str, Any]]:
-    """Each line's features of largest magnitude. A tie goes to the earlier feature."""
-    if not layout.top_k:
-        return []
-    size, lines = np.abs(shap.T, order="C"), np.arange(shap.shape[1])
-    columns = []
-    for rank in range(1, layout.top_k + 1):
-        best = size.argmax(axis=1)
-        size[lines, best] = -1
-        columns.append((f"reason_{rank}", _labels(best, layout.feature_names)))
-        columns.append((f"reason_{rank}_shap", shap[best, lines]))
-    return columns
+def to_reasons(e: Explanation, count: int, direction: str) -> pa.Table:
+    """Just those columns of `to_arrow`, with `output` if there is one."""
+    e = with_all_axes(all_on_host(e))
+    require_reasons("k", count, len(e.feature_names), direction)
+    shap = _columns(e.values.sum(axis=2) if e.axes.count("feature") == 2 else e.values)
+    columns = reason_columns(shap, e.feature_names, count, direction)
+    if "output" in e.axes:
+        columns.insert(0, ("output", _labels(np.tile(np.arange(e.shape[-1]), len(e)), e.output_names or [])))
+    return pa.table(dict(columns))
 
 
 def _table(columns: list[tuple[str, Any]], may_be_null: Sequence[str]) -> pa.Table:
@@ -193,6 +200,8 @@ def from_arrow(table: pa.Table, layout: Layout) -> Explanation:
         method=layout.method,
         device=layout.device,
         caveat=layout.caveat,
+        scale=layout.scale,
+        operation=layout.operation,
         error_std=stacked(layout.error_columns) if layout.standard_errors else None,
         pairs=[(first, second) for first, second in layout.pairs] if chosen else None,
         pair_values=stacked(layout.pair_columns) if chosen else None,

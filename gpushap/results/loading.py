@@ -18,7 +18,7 @@ from gpushap.runtime.memory import require_memory
 from gpushap.validation import find_name, read_keys
 from gpushap_kernels.arrays import Array
 
-__all__ = ["iter_parts", "load", "read_manifest"]
+__all__ = ["iter_parts", "load", "parts_with", "read_manifest"]
 
 Rows: TypeAlias = slice | range | Sequence[int] | Array
 Tables: TypeAlias = tuple[pa.Table, pa.Table]  # results and details
@@ -60,6 +60,20 @@ def iter_parts(
     return (result.explanation(result.read(number)) for number in range(result.n_parts))
 
 
+def parts_with(
+    folder: str | os.PathLike[str], kept: Sequence[str]
+) -> Iterator[tuple[Explanation, pa.Table | None]]:
+    """As `iter_parts`, with those of the job's kept columns, if any."""
+    result = _Result(folder, None, False)
+
+    def read(number: int) -> tuple[Explanation, pa.Table | None]:
+        tables = result.read(number, kept)
+        first_lines = np.arange(0, len(tables[0]), result.layout.lines_per_row)
+        return result.explanation(tables), tables[0].select(kept).take(first_lines) if kept else None
+
+    return map(read, range(result.n_parts))
+
+
 class _Result:
     def __init__(
         self, path: str | os.PathLike[str], features: Sequence[str | int] | None, allow_unfinished: bool
@@ -92,8 +106,10 @@ class _Result:
         shape = (n_rows * self.layout.lines_per_row, width)
         require_memory(shape, np.dtype(np.float64), "load some of it, with rows= or features=")
 
-    def read(self, number: int) -> Tables:
-        return self.folder.read_part(number, stored_columns(self.layout) + ["prediction"] * self._omits)
+    def read(self, number: int, kept: Sequence[str] = ()) -> Tables:
+        return self.folder.read_part(
+            number, [*stored_columns(self.layout), *["prediction"] * self._omits, *kept]
+        )
 
     def take(self, tables: Tables, rows: Array) -> Tables:
         lines = self.layout.lines_per_row

@@ -15,6 +15,7 @@ from gpushap.data.table import Table
 from gpushap.errors import InputError
 from gpushap.models.assembly import Unwrapped
 from gpushap.models.catboost_values import CatBoostValues
+from gpushap.models.scale_names import predicted_scale, raw_scale
 from gpushap.runtime.arrays import on_host
 from gpushap.runtime.progress import progress_bar
 from gpushap.runtime.settings import Settings
@@ -51,6 +52,15 @@ class ForestRoute:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_expansion"} | {"_latest": None}
+
+    @property
+    def scale_name(self) -> str:
+        forest, scale = self.model.forest, self._scale
+        if scale is None:
+            return self.model.scale or raw_scale(forest)
+        if scale.is_loss:
+            return "squared error" if scale.link.function == "identity" else "log-loss"
+        return predicted_scale(forest)
 
     @property
     def caveat(self) -> str | None:
@@ -176,7 +186,7 @@ class ForestRoute:
 
 
 class CatBoostRoute:
-    method, caveat = "catboost", None
+    method, caveat, scale_name = "catboost", None, "raw"
 
     def __init__(self, model: CatBoostValues, settings: Settings) -> None:
         self.model, self._settings, self.output_names = model, settings, model.output_names

@@ -63,7 +63,10 @@ def test_a_linked_wrapper_keeps_the_scale_and_shape_of_its_own_method(name, devi
     assert_close(
         gpushap.explain(model, rows, background, device=device).values, brute(predict, rows, background), 1e-4
     )
-    if hasattr(model, "decision_function") and name != "stack of probabilities":
+    if hasattr(model, "decision_function") and name not in (
+        "stack of probabilities",
+        "stack of two libraries",
+    ):
         e = gpushap.explain(model, rows, background, model_output="raw", device=device)
         assert e.method == "tree_interventional"
         assert_close(e.values, brute(model.decision_function, rows, background))

@@ -105,6 +105,7 @@ LINKED = {
         TWO,
     ),
     "stack of probabilities": (vote(ensemble.StackingClassifier, XGB, RF, cv=2), X, TWO),
+    "stack of two libraries": (vote(ensemble.StackingClassifier, XGB, LGB, cv=2), X, THREE),
     "soft vote": (vote(ensemble.VotingClassifier, XGB, LGB, RF, voting="soft", weights=[3, 2, 1]), X, TWO),
     "soft vote of classes": (vote(ensemble.VotingClassifier, XGB, RF, voting="soft"), X, THREE),
     "bag of boosters": (ensemble.BaggingClassifier(GBM, 2, max_features=3), X, TWO),

@@ -11,6 +11,7 @@ from gpushap.models.composite import Composite, pooled, side_by_side, with_raw
 from gpushap.models.errors import NotAForest
 from gpushap.models.linear import import_linear, is_linear_model
 from gpushap.models.link import Function, Link
+from gpushap.models.scale_names import raw_scale
 from gpushap.models.shells import kind_of
 from gpushap.models.stages import Subset
 from gpushap_kernels.arrays import Array
@@ -118,7 +119,9 @@ def _ada_boost(model: Any, read: Read) -> Composite:
         for tree, share in zip(model.estimators_, shares, strict=False)  # it may have stopped early
     ]
     link = Link("logistic") if count == 2 else Link("softmax", 1 / (count - 1))
-    return replace(_of_trees(model, values), link=link, decides=True).named(model.classes_)
+    return replace(
+        _of_trees(model, values), link=link, decides=True, scale="log-odds" if count == 2 else "raw"
+    ).named(model.classes_)
 
 
 def _stack(model: Any, read: Read) -> Composite:
@@ -136,7 +139,9 @@ def _stack(model: Any, read: Read) -> Composite:
     slopes = np.split(final.weights[0], np.cumsum([taken.shape[1] for _, taken in parts])[:-1])
     whole = pooled([(m, taken @ w) for (m, taken), w in zip(parts, slopes, strict=True)], final.biases[0])
     whole = whole if final.link == Link() else whole.then(final.link)
-    return replace(whole, decides=classes is not None and whole.has_raw).named(classes)
+    return replace(whole, decides=classes is not None and whole.has_raw, scale=raw_scale(final)).named(
+        classes
+    )
 
 
 def _beside(members: Sequence[Composite], taken: Sequence[Array], bias: Any = 0.0) -> Composite:

@@ -1,0 +1,3 @@
+"""shap's names for the values of `link`."""
+
+identity, logit = "identity", "logit"
