@@ -1,6 +1,7 @@
-"""Relations and the report keep to their time and memory on large inputs."""
+"""Relations, comparisons and the report keep to their time and memory on large inputs."""
 
 import pickle
+import shutil
 import subprocess
 import sys
 import time
@@ -37,11 +38,44 @@ def test_relations(settings, smoke, record, tmp_path):
     record.figure(f"Relations of {len(X):,} rows of wide: peak memory", megabytes, "MB", at_most=1500)
 
 
-def test_report(smoke, record, tmp_path):
-    rows, data, result = 3000 if smoke else 10_000_000, tmp_path / "flights.parquet", tmp_path / "result"
+@pytest.fixture(scope="module")
+def rows(smoke):
+    return 3000 if smoke else 10_000_000
+
+
+@pytest.fixture(scope="module")
+def result(rows, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("insight")
+    data, result = folder / "flights.parquet", folder / "result"
     flights = pa.Table.from_pandas(workloads.flights()[0], preserve_index=False)
     pq.write_table(pa.concat_tables([flights] * -(-rows // len(flights)))[:rows], data)
     gpushap.explain_file(workloads.xgboost_model("flights", 6), data, result)
+    yield result
+    shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("Cohorts", "assert sum(gpushap.importance(A, by='carrier').attrs['rows']) == rows"),
+        ("Drift", "assert gpushap.drift(A, A).attrs['rows'] == (rows, rows)"),
+        (
+            "Joining",
+            "gpushap.concat([A, A], A + '2'); assert len(gpushap.load(A + '2', [2 * rows - 1])) == 1",
+        ),
+        (
+            "Violins and a heat map",
+            "gpushap.plots.violin(A, show=False); gpushap.plots.heatmap(A, show=False)",
+        ),
+    ],
+)
+def test_folders_are_streamed(name, code, rows, result, record):
+    seconds, megabytes = in_new_process(f"A, rows = sys.argv[1], {rows}\n{code}", result)
+    record.figure(f"{name}, {rows:,} rows: time", seconds, "s")
+    record.figure(f"{name}, {rows:,} rows: peak memory", megabytes, "MB", at_most=1000)
+
+
+def test_report(rows, result, record, tmp_path):
     seconds, megabytes = in_new_process("gpushap.write_report(*sys.argv[1:])", result, tmp_path / "page.html")
     assert f"{rows:,} rows" in (tmp_path / "page.html").read_text(encoding="utf-8")
     record.figure(f"Report on {rows:,} rows: time", seconds, "s", at_most=60)
