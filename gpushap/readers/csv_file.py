@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -41,6 +42,7 @@ class _Line(NamedTuple):
 class CsvFile:
     is_typed = False
     _is_sound = False  # known to have no stray quote
+    _has_quotes = True  # below the header. Without any, Arrow finds the rows' ends more quickly.
 
     def __init__(self, path: Place, spelling: Spelling, names: Sequence[str], count: int | None) -> None:
         """The header is the line with the model's `names` or, if it has none, with `count` columns."""
@@ -84,11 +86,13 @@ class CsvFile:
 
     def survey(self) -> tuple[str, int]:
         """A digest of the text, and its rows, if no line is blank and no cell spans lines."""
-        digest, lines = hashlib.sha256(), 0
+        digest, lines, has_quotes = hashlib.sha256(), 0, False
         with self.path.stream() as stream:
             while block := stream.read(1 << 20):
                 digest.update(block)
-                lines += block.count(b"\n")
+                has_quotes |= b'"' in (block if lines else block.split(b"\n", self._header.number)[-1])
+                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        self._has_quotes = has_quotes
         return digest.hexdigest(), max(lines - self._header.number, 0)
 
     def batches(
@@ -171,7 +175,7 @@ class CsvFile:
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._header.separator,
-                newlines_in_values=True,
+                newlines_in_values=self._has_quotes,
                 invalid_row_handler=lambda row: "error" if row.text.strip(_SEPARATORS + " ") else "skip",
             ),
             pyarrow.csv.ConvertOptions(

@@ -6,6 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -151,14 +152,18 @@ class Folder:
     ) -> Receipt | None:
         """The results come last, so that a part is whole if they are there."""
         e = with_all_axes(all_on_host(e))
-        results, details = (
-            _results_file(to_arrow(e, layout, kept), layout),
-            _details_file(details_to_arrow(e, layout)),
-        )
+
+        def write_details() -> int:
+            self.details_path(number).write(details := _details_file(details_to_arrow(e, layout)))
+            return zlib.crc32(details)
+
+        with ThreadPoolExecutor(1, thread_name_prefix="gpushap-write") as pool:  # while it waits for the disk
+            writing = pool.submit(write_details)
+            results = _results_file(to_arrow(e, layout, kept), layout)
+            files = [zlib.crc32(results), writing.result()]
         if origin is not None:
-            origin = origin._replace(files=[zlib.crc32(results), zlib.crc32(details)])
+            origin = origin._replace(files=files)
             self.write_receipt(number, origin)
-        self.details_path(number).write(details)
         self.part_path(number).write(results)
         return origin
 
@@ -188,7 +193,14 @@ def _results_file(table: pa.Table, layout: Layout) -> pa.Buffer:
 
 
 def _details_file(table: pa.Table) -> pa.Buffer:
-    file = pa.BufferOutputStream()
-    with pa.ipc.new_file(file, table.schema, options=pa.ipc.IpcWriteOptions(unify_dictionaries=True)) as out:
-        out.write_table(table)
-    return file.getvalue()
+    """It is measured first, since a buffer that grows is copied again and again."""
+
+    def write(file: pa.NativeFile) -> pa.NativeFile:
+        with pa.ipc.new_file(
+            file, table.schema, options=pa.ipc.IpcWriteOptions(unify_dictionaries=True)
+        ) as out:
+            out.write_table(table)
+        return file
+
+    write(pa.FixedSizeBufferWriter(buffer := pa.allocate_buffer(write(pa.MockOutputStream()).size())))
+    return buffer
