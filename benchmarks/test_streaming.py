@@ -119,16 +119,20 @@ def test_cost_of_checking_real_rows(job, monkeypatch, record):
         record.figure(f"Checks of real rows, {name}", 100 * sum(spent) / seconds, "% of the time", at_most=2)
 
 
-def test_csv_rate(tmp_path, smoke, timed, record):
+def test_csv_rate(tmp_path, smoke, record):
     model, X = (
         workloads.xgboost_model("flights", 6),
         workloads.repeated("flights", 2000 if smoke else 3_000_000),
     )
     pyarrow.csv.write_csv(pa.Table.from_pandas(X), data := tmp_path / "flights.csv")
     options, runs = {"device": "cpu", "progress": False}, itertools.count()
-    parsing = median_seconds(lambda: pyarrow.csv.read_csv(data))
-    in_memory = median_seconds(lambda: gpushap.explain(model, X, **options))
-    _, streamed = timed(lambda: gpushap.explain_file(model, data, tmp_path / str(next(runs)), **options))
+    works = (
+        lambda: pyarrow.csv.read_csv(data),
+        lambda: gpushap.explain(model, X, **options),
+        lambda: gpushap.explain_file(model, data, tmp_path / str(next(runs)), **options),
+    )
+    turns = [[timeit.timeit(work, number=1) for work in works] for _ in range(2 if smoke else 4)]
+    parsing, in_memory, streamed = np.median(turns[1:], axis=0)
     np.testing.assert_allclose(pd.read_parquet(tmp_path / "0").prediction, model.predict(X), atol=2e-3)
     record.figure("pyarrow.csv alone", len(X) / parsing, "rows/s")
     record.figure("Streaming, CSV to Parquet", len(X) / streamed, "rows/s")
