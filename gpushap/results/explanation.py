@@ -61,27 +61,36 @@ class Explanation(Arithmetic):
         base_values: Any = None,
         data: Any = None,
         *,
+        feature_names: Any = None,
+        output_names: Any = None,
         display_data: Any = None,
-        **named: Any,
+        method: str | None = None,
+        device: str | None = None,
+        error_std: AnyArray | None = None,
+        pairs: list[tuple[str, str]] | None = None,
+        pair_values: AnyArray | None = None,
+        diagnostics: Mapping[str, AnyArray] | None = None,
+        row_numbers: Array | None = None,
+        axes: tuple[str, ...] | None = None,
+        inputs: Any = None,
+        **others: Any,
     ) -> None:
-        for name in named.keys() - self.__dataclass_fields__.keys():
+        """`values` may be another explanation, or one of shap's. With `axes`, all is taken as it is given."""
+        for name in others.keys() - self.__dataclass_fields__.keys():
             raise InputError(f"an Explanation has no {name!r}. If it is one of shap's, {FROM_SHAP}")
-        data = data if display_data is None else display_data
+        others |= {"feature_names": feature_names, "output_names": output_names, "row_numbers": row_numbers}
+        others |= {"method": method, "device": device, "error_std": error_std, "diagnostics": diagnostics}
+        others |= {"pairs": pairs, "pair_values": pair_values, "axes": axes, "base_values": base_values}
+        others["inputs"] = next((each for each in (display_data, data) if each is not None), inputs)
+        given = {name: value for name, value in others.items() if value is not None}
         if isinstance(values, Explanation):
-            own = {name: getattr(values, name) for name in self.__dataclass_fields__}
-            changed = {name: value for name, value in named.items() if value is not None}
-            if changed or base_values is not None or data is not None:
-                given = {"feature_names": own["feature_names"], "output_names": own["output_names"]} | changed
-                base_values = own["base_values"] if base_values is None else base_values
-                own |= changed | fields_from(
-                    own["values"], base_values, own["inputs"] if data is None else data, given
-                )
-            named = own
-        elif "axes" in named:
-            named |= {"values": values, "base_values": base_values}
+            is_settled = given.keys().isdisjoint(("feature_names", "output_names", "base_values", "inputs"))
+            given = {name: getattr(values, name) for name in self.__dataclass_fields__} | given
         else:
-            named |= fields_from(values, base_values, named.get("inputs") if data is None else data, named)
-        vars(self).update({"diagnostics": {}} | named)
+            is_settled, given["values"] = axes is not None, values
+        if not is_settled:
+            given |= fields_from(given["values"], given.get("base_values"), given.get("inputs"), given)
+        vars(self).update({"diagnostics": {}, "output_names": None} | given)
 
     if not TYPE_CHECKING:
         __getattr__ = staticmethod(lacking("an Explanation"))

@@ -30,7 +30,9 @@ def fields_from(values: Any, base_values: Any, data: Any, given: dict[str, Any])
     except (TypeError, ValueError) as error:
         raise InputError(f"the values and base values must be arrays of numbers: {error}") from None
     names, outputs = given.get("feature_names"), given.get("output_names")
-    axes = _axes(values, names, data, outputs is not None or (is_list and values.ndim == 3))
+    axes = given.get("axes") or _axes(
+        values, names, data, outputs is not None or (is_list and values.ndim == 3)
+    )
     count = values.shape[axes.index("feature")] if "feature" in axes else 1
     n_rows, n_outputs = len(values) if "row" in axes else 1, values.shape[-1] if "output" in axes else None
     inputs = _inputs(data, n_rows, count)
@@ -67,8 +69,10 @@ def fields_from(values: Any, base_values: Any, data: Any, given: dict[str, Any])
         "output_names": None if outputs is None else [str(name) for name in outputs],
         "axes": axes,
         "inputs": inputs,
-        "row_numbers": np.arange(n_rows),
-        "row_labels": inputs.index if isinstance(inputs, pd.DataFrame) else given.get("row_labels"),
+        "row_numbers": given.get("row_numbers", np.arange(n_rows)),
+        "row_labels": inputs.index
+        if isinstance(inputs, pd.DataFrame) and given.get("row_labels") is None
+        else given.get("row_labels"),
     }
 
 

@@ -171,6 +171,8 @@ def test_one_is_built_by_hand():
     pd.testing.assert_frame_equal(e.to_frame(index=True), E.to_frame(index=True))
     assert_array_equal(e.data, X)
     assert Explanation(list(np.moveaxis(CLASSES.values, 2, 0)), CLASSES.base_values[0]).axes == CLASSES.axes
+    shown = Explanation(E[:, "age"], display_data=X.age.round())
+    assert (shown.scale, shown.axes, list(shown.data)) == (E.scale, ("row",), list(X.age.round()))
     assert Explanation(E.values[0], 0.5, X.iloc[0]).feature_names == list(X.columns)
     for arguments, cause in [
         ((E.values, [1, 2]), "base values"),
