@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from gpushap.explainers.choice import cliff_of, make_explainer, options_of, without_none
+from gpushap.explainers.choice import make_explainer, without_none
+from gpushap.explainers.direct import cliff_of
+from gpushap.explainers.options import options_of
 from gpushap.models.outputs import library_of
 from gpushap.validation import read_interactions, require_known
 

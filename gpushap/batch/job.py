@@ -13,8 +13,9 @@ from gpushap.batch.recipe import Recipe
 from gpushap.batch.sources import is_path, open_model, open_sources
 from gpushap.batch.writing import Explained, fill
 from gpushap.errors import InputError
-from gpushap.explainers.choice import cliff_of, plain_options
+from gpushap.explainers.choice import plain_options
 from gpushap.explainers.cliffs import seconds_for_a_row
+from gpushap.explainers.direct import cliff_of
 from gpushap.models.forest import Forest
 from gpushap.readers.files import require_outside
 from gpushap.readers.spelling import Spelling

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from gpushap.errors import FROM_SHAP, InputError
-from gpushap.explainers.choice import cliff_of, make_explainer
+from gpushap.explainers.choice import make_explainer
+from gpushap.explainers.direct import cliff_of
 from gpushap.results.explanation import Explanation
 
 

@@ -92,71 +92,63 @@ class Unwrapped:
 
 
 def assemble(whole: Composite, model: Any, takes_offset: bool) -> Unwrapped:
-    first, source = whole.members[0], f"This {type(model).__name__}"
-    inputs, pieces = _inputs(whole, model), []
-    blocks, lookups, sources = list[Block](), list[Lookup](), list[int]()
-    truncates = any(
-        m.forest.trees.truncates_categories and m.forest.trees.is_categorical.any() for m in whole.members
+    inputs, source = _inputs(whole, model), f"This {type(model).__name__}"
+    blocks, pieces, lookups, sources = _laid_out(whole.members, source)
+    if len(blocks) > 1 or lookups:
+        is_narrow = all(block.schema.dtype == "float32" for block in blocks)
+        schema = Schema(len(sources), dtype="float32" if is_narrow else "float64")
+    elif blocks[0].stages:
+        schema = blocks[0].schema
+    else:  # the forest takes the user's tables as they are
+        spelling = inputs.underscores_for_spaces
+        schema = inputs = replace(blocks[0].schema, names=inputs.names, underscores_for_spaces=spelling)
+        blocks = []
+
+    forest, count = whole.members[0].forest, len(whole.intercept)
+    is_in_place = np.array_equal(pieces[0].features, np.arange(len(sources)))
+    is_alone = len(pieces) == 1 and is_in_place and np.array_equal(pieces[0].weights, np.eye(count))
+    described = whole.link, whole.classes, whole.output_names
+    is_unchanged = whole.intercept is forest.intercept and described == (
+        forest.link,
+        forest.classes,
+        forest.output_names,
     )
-    if len({m.forest.trees.blank for m in whole.members if m.forest.trees.blank_is_missing.any()}) > 1:
+    # A member that is the whole model keeps its own forest, and with it that forest's witness.
+    if not (is_alone and is_unchanged and not lookups and (blocks or schema == forest.schema)):
+        trees = forest.trees if is_alone else merged(pieces, len(sources), count)
+        forest = Forest(trees, schema, whole.intercept, *described, forest.offset_replaces_intercept, source)
+    way = np.array(sources), tuple(blocks), tuple(lookups)
+    return Unwrapped(forest, inputs, *way, takes_offset, whole.decides, whole.scale)
+
+
+def _laid_out(
+    members: Sequence[Member], source: str
+) -> tuple[list[Block], list[Piece], list[Lookup], list[int]]:
+    """With the input behind each feature."""
+    wholes = [member.forest.trees for member in members]
+    if len({trees.blank for trees in wholes if trees.blank_is_missing.any()}) > 1:
         raise NotAForest(f"{source} has members that take different numbers for a missing value")
-    for member in whole.members:
-        trees, (stages, schema, features) = member.forest.trees, _placed(member)
-        floored = (
-            np.unique(features[trees.feature[trees.is_categorical]])
-            if truncates > trees.truncates_categories
-            else ()
-        )
+    truncates = any(trees.truncates_categories and trees.is_categorical.any() for trees in wholes)
+    blocks, pieces, lookups, sources = list[Block](), list[Piece](), list[Lookup](), list[int]()
+    for member, trees in zip(members, wholes, strict=True):
+        stages, schema, features = _placed(member)
+        is_floored = trees.is_categorical & (truncates and not trees.truncates_categories)
         narrowed = sorted(set(range(schema.n_features)) - set(schema.categories)) if member.lookups else []
-        block = Block(stages, schema, len(sources), narrowed, list(floored))
-        if (
-            known := next((each for each in blocks if not member.lookups and _is_alike(each, block)), None)
-        ) is None:
-            blocks.append(known := block)
-            own = np.zeros(schema.n_features + trees.n_features - member.forest.schema.n_features, np.intp)
-            own[: schema.n_features] = sources_of(stages, schema.n_features)
+        block = Block(
+            stages, schema, len(sources), narrowed, list(np.unique(features[trees.feature[is_floored]]))
+        )
+        alike = [each for each in blocks if not member.lookups and _is_alike(each, block)]
+        if not alike:
+            own = np.pad(
+                sources_of(stages, schema.n_features), (0, trees.n_features - member.forest.schema.n_features)
+            )
             for lookup in member.lookups:
                 own[lookup.features] = own[lookup.members[0]]
                 lookups.append(lookup.shifted(block.first))
+            blocks.append(block)
             sources += own.tolist()
-        pieces.append(Piece(trees, known.first + features, member.weights))
-
-    is_direct = len(blocks) == 1 and not blocks[0].stages and not lookups
-    if is_direct:
-        schema = replace(
-            blocks[0].schema, names=inputs.names, underscores_for_spaces=inputs.underscores_for_spaces
-        )
-    elif len(blocks) == 1 and not lookups:
-        schema = blocks[0].schema
-    else:
-        is_narrow = all(block.schema.dtype == "float32" for block in blocks)
-        schema = Schema(len(sources), dtype="float32" if is_narrow else "float64")
-    forest, count = first.forest, len(whole.intercept)
-    is_same = np.array_equal(pieces[0].features, np.arange(len(sources))) and np.array_equal(
-        first.weights, np.eye(count)
-    )
-    trees = forest.trees if is_same and len(pieces) == 1 else merged(pieces, len(sources), count)
-    described = whole.link, whole.classes, whole.output_names
-    if not (
-        trees is forest.trees
-        and whole.intercept is forest.intercept
-        and not lookups
-        and described == (forest.link, forest.classes, forest.output_names)
-    ):
-        forest = Forest(trees, schema, whole.intercept, *described, forest.offset_replaces_intercept, source)
-    elif is_direct and schema != forest.schema:
-        forest = replace(forest, schema=schema)
-    used = () if is_direct else tuple(blocks)
-    return Unwrapped(
-        forest,
-        schema if is_direct else inputs,
-        np.array(sources),
-        used,
-        tuple(lookups),
-        takes_offset,
-        whole.decides,
-        whole.scale,
-    )
+        pieces.append(Piece(trees, (alike or [block])[0].first + features, member.weights))
+    return blocks, pieces, lookups, sources
 
 
 def _placed(member: Member) -> tuple[tuple[Stage, ...], Schema, Array]:

@@ -74,7 +74,7 @@ class Arithmetic:
 
 
 def _derived(e: "Explanation", values: Any, operation: str | None, **changes: Any) -> "Explanation":
-    unknown = {"base_values": e.base_values * np.nan, "omitted": None}
+    unknown: dict[str, Any] = {"base_values": e.base_values * np.nan, "omitted": None}
     stale: dict[str, Any] = {"error_std": None, "pairs": None, "pair_values": None, "diagnostics": {}}
     return replace(e, values=values, operation=operation, **unknown | stale | changes)
 

@@ -215,7 +215,7 @@ def test_a_job_that_began_by_a_slow_method_is_finished(method, tmp_path, monkeyp
     job = model, tmp_path / "rows.csv", tmp_path / "out", background
     options = {"part_rows": 16, "progress": False} | ({"nsamples": 100} if method == "kernel" else {})
     with monkeypatch.context() as patch:
-        patch.setattr("gpushap.explainers.choice._wrapped_trees", lambda *_: None)
+        patch.setattr("gpushap.explainers.direct._wrapped_trees", lambda *_: None)
         gpushap.explain_file(*job, **options)
     before = gpushap.load(tmp_path / "out")
     sorted((tmp_path / "out").glob("*.parquet"))[1].unlink()
