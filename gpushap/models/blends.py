@@ -119,6 +119,38 @@ class Polyline(_Blend):
         return y[start] + slope * (raw - x[start]), piece, slope
 
 
+class Clip(Polyline):
+    """Of one output. Its two corners lie so far out that it counts as smooth."""
+
+    def __init__(self, low: float, high: float) -> None:
+        super().__init__(np.array([low, high]), np.array([low, high]))
+
+    def __call__(self, raw: AnyArray, xp: Any = np) -> AnyArray:
+        return xp.clip(raw, self.x[0], self.x[1])
+
+    def curves(self, n_raw: int) -> _Curves:
+        return [(self, 0)]
+
+
+@dataclass(frozen=True)
+class Logit(_Blend):
+    """Of one probability, which is kept `margin` from 0 and 1. One within `noise` of those counts as them."""
+
+    margin: float
+    noise: float
+
+    def __call__(self, raw: AnyArray, xp: Any = np) -> AnyArray:
+        rarer, near = xp.minimum(raw, 1 - raw), max(self.margin, self.noise)
+        rarer = xp.where(rarer < near, self.margin, rarer)
+        return (xp.log(rarer) - xp.log1p(-rarer)) * xp.where(raw > 0.5, -1, 1)
+
+    def mixing(self, a: AnyArray, b: AnyArray, xp: Any) -> AnyArray:
+        own, other, near = self(a, xp), self(b, xp), max(self.margin, self.noise)
+        is_inside = (xp.minimum(a, 1 - a) >= near) & (xp.minimum(b, 1 - b) >= near)
+        secant = (own - other) / xp.where(a == b, 1, a - b)
+        return xp.where(is_inside, 1 / Link("logistic").mixing(own, other, xp)[..., 0], secant)[..., None]
+
+
 class Shares(_Blend):
     """Each output over their sum, or equal shares where all are 0."""
 

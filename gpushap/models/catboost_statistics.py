@@ -65,7 +65,7 @@ def _statistic(statistic: Json, counts: Array, stored: Json) -> Array:
     elif kind == "Buckets":
         hits = counts[:, border]
     elif kind in ("Counter", "FeatureFreq"):
-        hits, total = counts[:, 0], np.float64(stored["counter_denominator"])
+        hits, total = counts[:, 0], np.full(len(counts), stored["counter_denominator"])
     elif kind in ("BinarizedTargetMeanValue", "FloatTargetMeanValue"):
         hits, total = counts.T
     else:

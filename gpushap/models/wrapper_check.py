@@ -23,6 +23,7 @@ from gpushap.models.witness import Turns, ask, quiet_copy, rounding_of, sample_r
 from gpushap.runtime.arrays import on_host
 from gpushap_kernels.arrays import Array
 
+_BLEND_ERROR = 1e-4
 _STEEP_SHARE = 0.1  # of the rows, which a library's float32 may put on another side of a calibration's step
 
 
@@ -86,6 +87,8 @@ class WrapperWitness:
             with np.errstate(all="ignore"):
                 ours, step = link(raw), rounding_of(forest, raw)
                 allowed = 4 * step * np.abs(link.mixing(raw - step, raw + step, np)).sum(axis=1)
+            if link.function == "blend":  # it may be steep, or magnify the rounding of a probability
+                allowed = _BLEND_ERROR * np.maximum(np.abs(ours), 1)
             theirs = theirs[:, 1:] if (ours.shape[1], theirs.shape[1]) == (1, 2) else theirs
             fault = f"This {type(self._model).__name__} cannot be explained by its trees"
             if theirs.shape != ours.shape:

@@ -11,7 +11,7 @@ import gpushap
 from gpushap import InputError, ModelError, TreeExplainer
 from gpushap.coalitions.opaque import OpaqueEvaluator
 from gpushap.explainers import cliffs
-from gpushap.models.sklearn import wrappers
+from gpushap.models.sklearn import calibration, wrappers
 from tests.models import wrapped
 from tests.models.wrapped import LINEAR, LINKED, NOT_SUMS, SUMS, fitted, prediction_of
 from tests.oracles import assert_close, interaction_values, marginal_worth, shapley_values
@@ -126,9 +126,10 @@ def test_a_slow_call_is_timed_before_it_is_made_and_a_fast_one_says_nothing(capl
 def test_a_wrapper_that_is_misread_is_caught_at_load(name, monkeypatch):
     model, rows, background = fitted(name)
     pooled = wrappers.pooled
-    monkeypatch.setattr(
-        wrappers, "pooled", lambda parts, bias=0: pooled([(m, w * 1.01) for m, w in parts], bias)
-    )
+    for module in (wrappers, calibration):
+        monkeypatch.setattr(
+            module, "pooled", lambda parts, bias=0: pooled([(m, w * 1.01) for m, w in parts], bias)
+        )
     with pytest.raises(ModelError, match="made-up row"):
         TreeExplainer(model)
     assert_close(

@@ -21,7 +21,7 @@ TARGETS = {"numbers": Y, "two": (Y > 1).astype(int), "three": np.digitize(Y, [0,
 
 
 def of_sklearn(model, rows=X, **options):
-    return pytest.importorskip("skl2onnx").to_onnx(model, rows[:1], **options)
+    return pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(model, rows[:1], **options)
 
 
 def converted(library, target, folder):

@@ -116,6 +116,11 @@ LINKED = {
     "sigmoid of a forest": (Calibrated(RF), X, TWO),
     "sigmoid of classes": (Calibrated(GBM), X, THREE),
     "sigmoid of Pipelines": (Calibrated(pipeline.make_pipeline(ENCODE, LGB)), SHOPS, TWO),
+    "sigmoid of extreme margins": (
+        Calibrated(xgb(xgboost.XGBClassifier, learning_rate=3.0, min_child_weight=0, reg_lambda=0.01)),
+        X,
+        (X.age > 0).astype(int),
+    ),
     "isotonic": (Calibrated(LGB, method="isotonic"), X, TWO),
     "isotonic of classes": (Calibrated(XGB, method="isotonic"), X, THREE),
 }
