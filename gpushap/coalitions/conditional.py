@@ -44,17 +44,20 @@ class GaussianImputer:
         """Refuses rows that cannot be conditioned on."""
         _require_finite(game.rows, self._columns, game.engine, "row {:,} (counting from 0)", game.first_row)
 
-    def __call__(self, rows: AnyArray, present: Array) -> AnyArray:
-        xp, columns = module_of(rows), self._columns
-        samples = xp.where(
-            beside(rows, present)[:, None], rows[:, None, None], beside(rows, self._background, rows.dtype)
-        )
+    def __call__(self, rows: AnyArray, present: AnyArray) -> AnyArray:
+        """A term from the row plus one from the background row. Each column is contiguous, for forests."""
+        xp, columns, present = module_of(rows), self._columns, beside(rows, present)
+        own = xp.where(present, rows[:, None], 0).astype(np.float64)  # (rows, coalitions, columns)
+        others = xp.where(present[:, :, None], 0, beside(rows, self._background.T, np.float64))
         if len(columns):
-            own = (rows[:, columns] - beside(rows, self._mean)) / beside(rows, self._scale)
-            gaps = own[:, None, None] - beside(rows, self._standard)  # (rows, 1, draws, columns)
+            standard = (rows[:, columns] - beside(rows, self._mean)) / beside(rows, self._scale)
             with serial_blas():
-                samples[..., columns] += gaps @ self._slopes(beside(rows, present[:, columns]))
-        return samples
+                slopes = self._slopes(present[:, columns])
+                own[..., columns] += (beside(rows, standard)[:, None, None] @ slopes)[:, :, 0]
+                others[:, columns] -= slopes.transpose(0, 2, 1) @ beside(rows, self._standard.T)
+        samples = beside(rows, own.transpose(2, 0, 1))[..., None].repeat(len(self.weights), axis=3)
+        samples += beside(rows, others.transpose(1, 0, 2))[:, None]
+        return samples.astype(rows.dtype, copy=False).transpose(1, 2, 3, 0)
 
     def _slopes(self, present: AnyArray) -> AnyArray:
         """(coalitions, given, drawn): how far one standard deviation in a given column moves another."""

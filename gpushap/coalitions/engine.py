@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpushap.coalitions.adapters import make_evaluator
-from gpushap.coalitions.evaluator import Evaluator, SampleError, mixing_for
+from gpushap.coalitions.evaluator import Evaluator, SampleError
 from gpushap.data.background import as_background, shares
 from gpushap.data.feature_map import Columns, FeatureMap, Header, Players, header_of, map_features
 from gpushap.data.names import numbered
@@ -26,7 +26,7 @@ from gpushap.runtime.memory import require_memory
 from gpushap.runtime.settings import Settings
 from gpushap.validation import Groups, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
-from gpushap_kernels.cpu.threads import row_slices
+from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.cuda import runtime
 
 
@@ -37,8 +37,8 @@ class Imputer(Protocol):
     def weights(self) -> Array:
         """(draws,) on the host, summing to 1."""
 
-    def __call__(self, rows: AnyArray, present: Array) -> AnyArray:
-        """Samples (rows, coalitions, draws, columns), given the host mask `present` (coalitions, columns)."""
+    def __call__(self, rows: AnyArray, present: AnyArray) -> AnyArray:
+        """Samples (rows, coalitions, draws, columns), given the mask `present` (coalitions, columns)."""
 
 
 class Engine:
@@ -162,7 +162,7 @@ class Game:
 
         `coalitions` is bool (coalitions, players), or (rows, coalitions, players) if each row has its own.
         """
-        engine, members = self.engine, placed(coalitions, False, bool)
+        engine, members = self.engine, placed(coalitions, self.evaluator.on_device, bool)
         members = members[None] if members.ndim == 2 else members
         chosen = np.arange(*rows.indices(len(self.rows))) if isinstance(rows, slice) else np.asarray(rows)
         if (
@@ -184,25 +184,33 @@ class Game:
         with self._naming_rows(chosen, members.shape[1] * len(background)):
             return self.evaluator.worth(own, members, players, background, self.weights)
 
-    def _imputed_worth(self, imputer: Imputer, members: Array, chosen: Array) -> AnyArray:
-        engine, count = self.engine, members.shape[1]
+    def _imputed_worth(self, imputer: Imputer, members: AnyArray, chosen: Array) -> AnyArray:
+        engine, count, (size, threads) = self.engine, members.shape[1], self.evaluator.mean_tiles()
         weights = engine.place(imputer.weights, np.float64)
         totals = engine.xp.zeros((len(chosen), count, engine.n_outputs))
-        cells = max(self.evaluator.tile_size() // len(weights), 1)
-        together = max(cells // count, 1) if len(members) == 1 else 1
-        for tile in row_slices(count, cells):
-            for block in row_slices(len(chosen), together):
-                present = members[block.start % len(members), tile][:, engine.players.of_column]
-                outputs = self.predict(imputer(self.rows[chosen[block]], present), chosen[block])
-                means = engine.xp.zeros((outputs.shape[0] * outputs.shape[1], engine.n_outputs))
-                mixing_for(means).accumulate(outputs.reshape(-1, engine.n_outputs), weights, 0, means)
-                totals[block, tile] = means.reshape(len(outputs), -1, engine.n_outputs)
+        cells = max(size // len(weights), 1)
+        together = min(cells, len(chosen)) if len(members) == 1 else 1  # these share a coalition's own work
+
+        def work(task: tuple[slice, slice]) -> None:
+            block, tile = task
+            present = members[block.start % len(members), tile][:, engine.players.of_column]
+            samples = engine._in_model_order(imputer(self.rows[chosen[block]], present))
+            with self._naming_rows(chosen[block], len(present) * len(weights)):
+                means = self.evaluator.means(samples.reshape(-1, samples.shape[-1]), weights)
+            totals[block, tile] = means.reshape(len(samples), len(present), -1)
+
+        blocks, tiles = row_slices(len(chosen), together), row_slices(count, cells // together)
+        list(in_threads(work, [(block, tile) for block in blocks for tile in tiles], threads))
         return totals
+
+    @cached_property
+    def host_rows(self) -> Array:
+        return runtime.to_host(self.rows)
 
     def active_players(self, rows: slice) -> Array:
         """Host booleans (rows, players): False where a player cannot change any coalition's worth."""
         engine = self.engine
-        own = runtime.to_host(self.rows[rows])
+        own = self.host_rows[rows]
         active = np.zeros((len(own), len(engine.players.names)), bool)
         if self.imputer is not None:
             return ~active

@@ -11,6 +11,7 @@ from gpushap.data.schema import Schema
 from gpushap.data.table import Table
 from gpushap.errors import DeviceError, ModelError
 from gpushap.runtime.arrays import beside, module_of, placed
+from gpushap.runtime.checks import holds
 from gpushap.runtime.memory import tile_bytes
 from gpushap.runtime.settings import Settings
 from gpushap_kernels.arrays import AnyArray, Array
@@ -37,12 +38,12 @@ class Cell(NamedTuple):
     """One row with one coalition, as the arguments of `mix`."""
 
     row: AnyArray
-    coalition: Array
+    coalition: AnyArray
     player_of_column: Array
     background: AnyArray
 
     def samples(self) -> Array:
-        present = self.coalition[0][:, self.player_of_column]
+        present = runtime.to_host(self.coalition)[0][:, self.player_of_column]
         return np.where(present, runtime.to_host(self.row), runtime.to_host(self.background))
 
 
@@ -111,15 +112,15 @@ class Evaluator(abc.ABC):
     def worth(
         self,
         rows: AnyArray,
-        coalitions: Array,
+        coalitions: AnyArray,
         player_of_column: Array,
         background: AnyArray,
         weights: AnyArray,
     ) -> AnyArray:
         """Weighted mean outputs (rows, coalitions, outputs), on the side of `rows`.
 
-        `coalitions` is a host array (1 or rows, coalitions, players). A `SampleError` counts samples in
-        the order (row, coalition, background row).
+        `coalitions` is (1 or rows, coalitions, players), on the model's side. A `SampleError` counts samples
+        in the order (row, coalition, background row).
         """
         means = self._worth(rows, coalitions, player_of_column, background, weights)
         if self.on_device and not self._is_checked:
@@ -139,26 +140,23 @@ class Evaluator(abc.ABC):
         error = np.abs(runtime.to_host(weights) @ outputs - found[place]).max()
         return bool(error <= 1e-3 * max(np.abs(outputs).max(), np.abs(found).max()) + 1e-6)
 
+    @abc.abstractmethod
     def _worth(
         self,
         rows: AnyArray,
-        coalitions: Array,
+        coalitions: AnyArray,
         player_of_column: Array,
         background: AnyArray,
         weights: AnyArray,
-    ) -> AnyArray:
-        cells, totals = len(rows) * coalitions.shape[1], None
-        parts = [placed(part, self.on_device) for part in (rows, coalitions, player_of_column, background)]
-        weights, kernels = placed(weights, self.on_device), mixing_for(parts[0])
-        n_samples, size = cells * len(background), self.tile_size()
-        for first in range(0, n_samples, size):
-            outputs = self._checked_call(
-                kernels.mix(*parts, slice(first, min(first + size, n_samples))), first
-            )
-            if totals is None:
-                totals = module_of(outputs).zeros((cells, outputs.shape[1]), np.float64)
-            kernels.accumulate(outputs, weights, first, totals)
-        return beside(rows, totals).reshape(len(rows), coalitions.shape[1], -1)
+    ) -> AnyArray: ...
+
+    def means(self, samples: AnyArray, weights: AnyArray) -> AnyArray:
+        """Weighted mean outputs (cells, outputs), for samples in cells that have one for each weight."""
+        return weighted_means(self.predict(samples), weights)
+
+    def mean_tiles(self) -> tuple[int, int]:
+        """The samples for one call of `means`, and the threads that may call it at once."""
+        return self.tile_size(), 1
 
     def _checked_call(self, samples: AnyArray, first: int) -> AnyArray:
         try:
@@ -180,12 +178,20 @@ def require_agreement(found: AnyArray, expected: Array, what: str) -> None:
 def require_finite(outputs: AnyArray, samples_each: int) -> None:
     """`outputs` is (..., outputs), and each of its lines stands for that many samples."""
     finite = module_of(outputs).isfinite(outputs)
-    if not finite.all():
+    if not holds(finite):
         place = int(np.argmin(runtime.to_host(finite)))
         value = runtime.to_host(outputs).flat[place]
         raise SampleError(
             place // outputs.shape[-1] * samples_each, f"returned {'NaN' if np.isnan(value) else value}"
         )
+
+
+def weighted_means(outputs: AnyArray, weights: AnyArray) -> AnyArray:
+    """(cells, outputs), from outputs (..., outputs) in cells that have one for each weight."""
+    outputs = outputs.reshape(-1, outputs.shape[-1])
+    totals = module_of(outputs).zeros((len(outputs) // len(weights), outputs.shape[1]))
+    mixing_for(outputs).accumulate(outputs, weights, 0, totals)
+    return totals
 
 
 def mixing_for(array: AnyArray) -> Any:

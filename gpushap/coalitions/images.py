@@ -45,7 +45,7 @@ class MeanFill:
     is_whole: bool  # the images hold integers
     weights: Array = field(default_factory=lambda: np.ones(1))
 
-    def __call__(self, rows: AnyArray, present: Array) -> AnyArray:
+    def __call__(self, rows: AnyArray, present: AnyArray) -> AnyArray:
         sizes = np.bincount(self.patch_of_column)
         means = np.stack([np.bincount(self.patch_of_column, row) / sizes for row in runtime.to_host(rows)])
         filled = beside(

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpushap.coalitions.evaluator import Evaluator, require_finite
+from gpushap.coalitions.evaluator import Evaluator, require_finite, weighted_means
 from gpushap.coalitions.heads import Head
 from gpushap.models.mlp import Network
-from gpushap.runtime.arrays import beside, module_of, placed
+from gpushap.runtime.arrays import module_of
+from gpushap.runtime.memory import tile_bytes
 from gpushap.runtime.settings import Settings
 from gpushap.runtime.threads import serial_blas
 from gpushap_kernels.arrays import AnyArray, Array
@@ -21,6 +22,7 @@ from gpushap_kernels.cuda import runtime
 _ROWS_PER_TASK = 16
 _HOST_COALITIONS, _HOST_OUTPUTS = 128, 2**15  # in one step, for each row
 _HOST_ACTIVATIONS, _DEVICE_ACTIVATIONS = 2**16, 2**24
+_ROW_ACTIVATIONS = 2**20  # of one row in one step on a GPU, so that a block of rows fills a tile
 
 
 class NetworkEvaluator(Evaluator):
@@ -37,7 +39,8 @@ class NetworkEvaluator(Evaluator):
     @functools.cached_property
     def _uploaded(self) -> list[tuple[AnyArray, AnyArray]]:
         layers = zip(self.network.weights, self.network.biases, strict=True)
-        return [(placed(weights, self.on_device), placed(bias, self.on_device)) for weights, bias in layers]
+        place: Any = runtime.to_device if self.on_device else np.ascontiguousarray
+        return [(place(weights), place(bias)) for weights, bias in layers]
 
     def used_columns(self) -> Array:
         return np.asarray(self.network.weights[0].any(axis=1))
@@ -60,58 +63,67 @@ class NetworkEvaluator(Evaluator):
     def _worth(
         self,
         rows: AnyArray,
-        coalitions: Array,
+        coalitions: AnyArray,
         player_of_column: Array,
         background: AnyArray,
         weights: AnyArray,
     ) -> AnyArray:
         xp, n_background, count = module_of(rows), len(background), coalitions.shape[1]
-        kernels: Any = device if self.on_device else host
         means = xp.zeros((len(rows), count, len(self.network.biases[-1])), np.float64)
-        tile_size, step = self._steps(count)
 
         def work(task: tuple[slice, slice]) -> None:
             block, tile = task
-            present = coalitions[block.start % len(coalitions), tile][:, player_of_column]
+            present = coalitions[block if len(coalitions) > 1 else slice(1), tile][..., player_of_column]
             for part in row_slices(len(background_rows), step):
                 with np.errstate(over="ignore", invalid="ignore"):
-                    raw = (
-                        kernels.mixed_outputs(layers, own[block], present, background_rows[part]) + last_bias
-                    )
-                    linked = self.head.link(raw, xp).reshape(*raw.shape[:2], -1)
-                    means[block, tile] += (weights[None, part] @ linked).reshape(len(raw), *raw.shape[2:])
+                    if self.on_device:
+                        raw = device.mixed_outputs(layers, own[block], present, background_rows[part])
+                        found = weighted_means(self.head.link(raw + last_bias, xp), weights[part])
+                    else:
+                        raw = host.mixed_outputs(layers, own[block], present[0], background_rows[part])
+                        found = weights[None, part] @ self.head.link(raw + last_bias).reshape(
+                            *raw.shape[:2], -1
+                        )
+                    means[block, tile] += found.reshape(len(raw), -1, means.shape[2])
 
         with serial_blas():
             centre = weights @ background
             if self._is_linear and self.head.link.function == "identity":
                 background, weights = centre[None], xp.ones(1)
             own, background_rows = ((matrix - centre).astype(self._dtype) for matrix in (rows, background))
-            layers, last_bias = self._centred(kernels, centre)
-            blocks = row_slices(len(rows), 1 if len(coalitions) > 1 else _ROWS_PER_TASK)
+            layers, last_bias = self._centred(centre)
+            together, tile_size, step = self._steps(count, len(background), len(coalitions) == 1)
+            blocks = row_slices(len(rows), together)
             tasks = [(block, tile) for block in blocks for tile in row_slices(count, tile_size)]
             list(in_threads(work, tasks, self._threads))
         require_finite(means, n_background)
         return self.head.completed(means)
 
-    def _steps(self, count: int) -> tuple[int, int]:
-        """The coalitions and the background rows that a kernel takes at once."""
-        n_outputs, first = len(self.network.biases[-1]), self.network.weights[0]
+    def _steps(self, count: int, n_background: int, is_shared: bool) -> tuple[int, int, int]:
+        """The rows, the coalitions and the background rows that a kernel takes at once."""
+        n_outputs, n_inputs = len(self.network.biases[-1]), len(self.network.weights[0])
         if not self.on_device:
-            return _HOST_COALITIONS, _HOST_OUTPUTS // (_HOST_COALITIONS * n_outputs) + 1
-        width = max(self._width, 2 * _ROWS_PER_TASK * n_outputs)
-        tile = min(count, _DEVICE_ACTIVATIONS // max(width, len(first)) + 1)
-        return tile, _DEVICE_ACTIVATIONS // max(width * tile, first.size) + 1
+            step = _HOST_OUTPUTS // (_HOST_COALITIONS * n_outputs) + 1
+            return _ROWS_PER_TASK if is_shared else 1, _HOST_COALITIONS, step
+        step = min(
+            n_background,
+            _DEVICE_ACTIVATIONS // (self._width * n_inputs) + 1,
+            _ROW_ACTIVATIONS // self._width + 1,
+        )
+        each = max(step * self._width, n_inputs)  # for one row and one coalition
+        tile = min(count, _ROW_ACTIVATIONS // each + 1)
+        return tile_bytes(True) // (self._dtype.itemsize * tile * each) + 1, tile, step
 
-    def _centred(self, kernels: Any, centre: AnyArray) -> tuple[Any, AnyArray]:
+    def _centred(self, centre: AnyArray) -> tuple[Any, AnyArray]:
         """The layers for inputs measured from `centre`, and apart from them the last bias.
 
         Float32 would lose small differences between large inputs, or between large outputs.
         """
-        weights, biases = self.network.weights, list(self.network.biases)
-        biases[0] = biases[0] + runtime.to_host(centre) @ weights[0]
-        last_bias, biases[-1] = biases[-1], np.zeros_like(biases[-1])
+        weights, biases = map(list, zip(*self._uploaded, strict=True))
+        biases[0] = biases[0] + centre @ weights[0]
+        last_bias, biases[-1] = biases[-1], module_of(centre).zeros_like(biases[-1])
         rounded = (
             [part.T.astype(self._dtype) for part in weights],
             [part.astype(self._dtype) for part in biases],
         )
-        return kernels.prepare(*rounded, self.network.activation), beside(centre, last_bias)
+        return (device if self.on_device else host).prepare(*rounded, self.network.activation), last_bias

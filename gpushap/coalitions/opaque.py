@@ -9,12 +9,13 @@ import numpy as np
 
 from gpushap.coalitions.evaluator import Cell, Evaluator, SampleError
 from gpushap.coalitions.formats import find_format
+from gpushap.coalitions.mixing import device_worth, distinct_worth
 from gpushap.data.table import Table
 from gpushap.errors import ModelError
 from gpushap.models.outputs import column_names
-from gpushap.runtime.arrays import placed
+from gpushap.runtime.arrays import beside, placed
 from gpushap.runtime.settings import Settings
-from gpushap_kernels.arrays import AnyArray
+from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cuda import mixing, runtime
 
 
@@ -64,6 +65,20 @@ class OpaqueEvaluator(Evaluator):
             sample, cause = self._culprit(samples, error)
             raise SampleError(sample, f"raised {type(cause).__name__}: {cause}") from cause
         return placed(self._as_outputs(returned, len(samples)), self.on_device, np.float64)
+
+    def _worth(
+        self,
+        rows: AnyArray,
+        coalitions: AnyArray,
+        player_of_column: Array,
+        background: AnyArray,
+        weights: AnyArray,
+    ) -> AnyArray:
+        parts = (
+            placed(part, self.on_device) for part in (rows, coalitions, player_of_column, background, weights)
+        )
+        worth = device_worth if self.on_device else distinct_worth
+        return beside(rows, worth(self._checked_call, self.tile_size(), *parts))
 
     def _agrees_with_host(self, cell: Cell, weights: AnyArray, means: AnyArray, place: int) -> bool:
         """The model runs only on the GPU, so the samples are compared."""

@@ -56,6 +56,7 @@ class Regressions:
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self.design = functools.lru_cache(_KEPT)(self._design)
+        self.members = functools.lru_cache(_KEPT)(self._members)
         self.factors = functools.lru_cache(_KEPT)(self._factors)
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
@@ -67,6 +68,10 @@ class Regressions:
             return draw_design(self.design(n_players, stages[:-1]).members, stages[-1], rng)
         draws = (draw_design(np.zeros((0, n_players), bool), stages[0], rng) for _ in itertools.count())
         return next(filter(identifies, draws))
+
+    def _members(self, n_players: int, stages: tuple[int, ...], gpu: int | None) -> AnyArray:
+        members = self.design(n_players, stages).members
+        return members if gpu is None else runtime.to_device(members)
 
     def _factors(self, n_players: int, stages: tuple[int, ...], gpu: int | None) -> Factors:
         factors = _with_affordable_triples(self.design(n_players, stages))
@@ -119,7 +124,7 @@ def solve(factors: Factors, odd: AnyArray, total: AnyArray) -> tuple[AnyArray, A
     values = 2 * coefficients[:, :n_players] + even_share
     if factors.n_leaders:
         # Frisch-Waugh: fit the residual on the part of the new terms that the shared ones leave unexplained.
-        leaders = xp.argsort(-xp.abs(values).sum(axis=2), axis=1)[:, : factors.n_leaders]
+        leaders = _largest(xp.abs(values).sum(axis=2), factors.n_leaders)
         added = _triple_terms(factors.signs.T[leaders], _triples(factors.n_leaders)) * factors.root_weights.T
         explained = added @ factors.inverse.T  # (rows, triples, players)
         added -= explained @ factors.terms.T
@@ -133,6 +138,15 @@ def solve(factors: Factors, odd: AnyArray, total: AnyArray) -> tuple[AnyArray, A
         n_terms += added.shape[1]
     variance = influence**2 @ observation_variance(residual, leverage, factors.undrawn)
     return values, 2 * small_sample_factor(n_pairs - n_terms + 1) * xp.sqrt(variance)
+
+
+def _largest(sizes: AnyArray, count: int) -> AnyArray:
+    """The places of each row's largest. A sort would make the host wait for a GPU."""
+    xp, places = module_of(sizes), []
+    for _ in range(count):
+        places.append(sizes.argmax(axis=1)[:, None])
+        sizes = xp.where(xp.arange(sizes.shape[1]) == places[-1], -1, sizes)
+    return xp.concatenate(places, axis=1)
 
 
 def _triples(count: int) -> Array:

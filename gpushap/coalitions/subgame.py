@@ -8,6 +8,7 @@ import numpy as np
 
 from gpushap.coalitions.engine import Game, RowError
 from gpushap.runtime.arrays import module_of
+from gpushap.runtime.checks import holds
 from gpushap.runtime.memory import tile_bytes
 from gpushap.validation import whole_number
 from gpushap_kernels.arrays import AnyArray, Array
@@ -51,14 +52,14 @@ class Subgame:
     def of_rows(self, chosen: Array | slice) -> "Subgame":
         return replace(self, rows=self.rows[chosen])
 
-    def worth(self, coalitions: Array) -> AnyArray:
-        """(rows, coalitions, outputs), through the link, for host booleans (coalitions, these players)."""
-        members = np.zeros((len(coalitions), len(self.game.engine.players.names)), bool)
+    def worth(self, coalitions: AnyArray) -> AnyArray:
+        """(rows, coalitions, outputs), through the link, for booleans (coalitions, these players)."""
+        members = module_of(coalitions).zeros((len(coalitions), len(self.game.engine.players.names)), bool)
         members[:, self.players] = coalitions
         means = self.game.worth(members, self.rows)
         if self.link is None:
             return means
-        if not (inside := self.link.takes(means).all(axis=(1, 2))).all():
+        if not holds(inside := self.link.takes(means).all(axis=(1, 2))):
             row = self.game.first_row + int(self.rows[np.argmin(runtime.to_host(inside))])
             raise RowError(row, f"gave a mean output {self.link.complaint}")
         return self.link(means)

@@ -41,6 +41,10 @@ class WrappedEvaluator(ForestEvaluator):
             self._model.confirmed(extended._as_table(matrix[:: table.n_rows // 32 + 1]))
         return extended, matrix
 
+    def mean_tiles(self) -> tuple[int, int]:
+        """The steps are the user's own code, which need not be safe in threads."""
+        return super().mean_tiles() if self._format is None else (self.tile_size(), 1)
+
     def features_of(self, samples: AnyArray) -> AnyArray:
         if self._format is not None:
             samples = beside(samples, self._model.prepared(self._as_table(samples)).matrix())

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from gpushap.explainers.cliffs import Cliff
 from gpushap.explainers.habits import with_masker, with_shaps_keywords
 from gpushap.results.building import expected_value, require_additive, require_range
 from gpushap.results.explanation import Explanation
+from gpushap.runtime.checks import checked_afterwards
 from gpushap.runtime.memory import require_memory
 from gpushap.runtime.progress import progress_bar
 from gpushap.runtime.settings import resolve_settings
@@ -29,6 +31,7 @@ from gpushap.validation import (
 from gpushap_kernels.arrays import AnyArray, Array
 
 _SETTINGS = ("device", "precision", "n_jobs", "progress")
+_DEVICE_BATCH = 32  # subgames that are launched before the host waits
 
 
 class Estimate(NamedTuple):
@@ -165,8 +168,9 @@ class CoalitionExplainer(EngineExplainer):
         values = engine.xp.zeros(shape, self.settings.dtype)
         errors = engine.xp.zeros(shape, self.settings.dtype) if with_errors else None
         base = engine.xp.zeros((n_rows, engine.n_outputs)) if own_base else self._base(engine)
-        with progress_bar(n_rows, self.settings.progress) as advance:
-            for subgame in subgames(game, self._logit, own_base, numbers_per_row * engine.n_outputs):
+
+        def play(batch: list[Subgame]) -> None:
+            for subgame in batch:
                 if own_base:
                     base[subgame.rows] = subgame.ends()[0]
                 if len(subgame.players):
@@ -176,7 +180,12 @@ class CoalitionExplainer(EngineExplainer):
                         errors[cells] = found.error_std
                     for name in found.diagnostics.keys() & diagnostics.keys():
                         diagnostics[name][subgame.rows] = found.diagnostics[name]
-                advance(len(subgame.rows))
+
+        waiting = subgames(game, self._logit, own_base, numbers_per_row * engine.n_outputs)
+        with progress_bar(n_rows, self.settings.progress) as advance:
+            while batch := list(islice(waiting, _DEVICE_BATCH if game.evaluator.on_device else 1)):
+                checked_afterwards(partial(play, batch))
+                advance(sum(len(subgame.rows) for subgame in batch))
         if values.dtype == np.float32:
             require_range(values)
         check_sums(game, values, base, check_additivity, self._logit)

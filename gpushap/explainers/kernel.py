@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from gpushap.coalitions.conditional import GaussianImputer
 from gpushap.coalitions.designs import count_pairs
 from gpushap.coalitions.engine import Game
@@ -124,8 +122,9 @@ class _PairedRegression:
         if self._enumerates(stages):
             return all_worths(subgame)
         done = stages[-2] if len(stages) > 1 else 0
-        members = self._regressions.design(self._n_players, stages).members[done:, self._seats(subgame)]
-        worth = subgame.worth(np.concatenate([members, ~members]))
+        gpu = runtime.current_device() if subgame.game.evaluator.on_device else None
+        members = self._regressions.members(self._n_players, stages, gpu)[done:, self._seats(subgame)]
+        worth = subgame.worth(module_of(members).concatenate([members, ~members]))
         return (worth[:, : len(members)] - worth[:, len(members) :]) / 2
 
     def estimate(

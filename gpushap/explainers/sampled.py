@@ -142,7 +142,9 @@ def _refine(
         observed = xp.concatenate(parts, axis=1)
         values[left], errors[left] = estimator.estimate(rest, stages[:count], observed, total[left])
         spent[left] = estimator.cost * stages[count - 1]
-        converged[left] = runtime.to_host(errors[left].max(axis=(1, 2))) <= (tolerance or 0)
+        if tolerance is None:
+            break
+        converged[left] = runtime.to_host(errors[left].max(axis=(1, 2))) <= tolerance
         parts, left = [observed[np.flatnonzero(~converged[left])]], left[~converged[left]]
         if not len(left):
             break

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpushap.coalitions.engine import Game
 from gpushap.coalitions.orders import draw_ranks, steps_by_player
 from gpushap.coalitions.subgame import Subgame, random_stream
 from gpushap.coalitions.uncertainty import small_sample_factor
@@ -13,6 +14,7 @@ from gpushap.explainers.sampled import Estimator, SampledExplainer
 from gpushap.runtime.arrays import beside, module_of
 from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
+from gpushap_kernels.cuda import runtime
 
 
 class SamplingExplainer(SampledExplainer):
@@ -59,8 +61,8 @@ class _Walks:
             present = members[:, game.engine.players.of_column]
             for block in row_slices(len(total), max(size // len(walk), 1)):
                 rows = subgame.rows[block]
-                along[block, tile] = game.predict(
-                    _samples(subgame, rows, present, background_rows[tile]), rows
+                along[block, tile] = _outputs(
+                    game, _samples(subgame, rows, present, background_rows[tile]), rows
                 )
         return steps_by_player(along.reshape(len(total), len(ranks), self.cost, -1), ranks)
 
@@ -81,6 +83,17 @@ class _Walks:
         noise = ((deviations - shares[:, None] * whole) ** 2).sum(axis=1) / (count - 2)
         variance = noise / count + xp.where(varies, noise / xp.maximum(spread, 1e-300), shares**2) * gap**2
         return means + shares * gap, small_sample_factor(count - 2) * xp.sqrt(variance)
+
+
+def _outputs(game: Game, samples: AnyArray, rows: Array) -> AnyArray:
+    """A step at a player in which the two rows are equal needs no call."""
+    if runtime.is_device_array(samples):
+        return game.predict(samples, rows)
+    flat = samples.reshape(-1, samples.shape[2])
+    bits = np.ascontiguousarray(flat).view(f"V{flat.itemsize * flat.shape[1]}")[:, 0]
+    is_new = np.append(True, bits[1:] != bits[:-1])
+    outputs = game.predict(flat[is_new], rows.repeat(samples.shape[1])[is_new])
+    return outputs[is_new.cumsum() - 1].reshape(*samples.shape[:2], -1)
 
 
 def _samples(subgame: Subgame, rows: Array, present: Array, background_rows: Array) -> AnyArray:

@@ -16,7 +16,7 @@ def module_of(array: AnyArray) -> Any:
 def placed(array: AnyArray, on_device: bool, dtype: Any = None) -> AnyArray:
     """The array, contiguous and on that side. Copies only if it must."""
     if on_device:
-        return runtime.to_device(array, dtype)
+        return runtime.send(array, dtype)
     return np.asarray(runtime.to_host(array), dtype, order="C")
 
 

@@ -114,12 +114,12 @@ def test_an_engine_can_be_pickled_after_use(device):
 def test_a_gpu_that_disagrees_with_the_cpu_is_an_error(host_gpu, monkeypatch, kind):
     rows, background = data(5)
     model, module, name = {
-        "forest": (random_forest(np.random.default_rng(0)), coalitions, "worth"),
+        "forest": (random_forest(np.random.default_rng(0)), coalitions, "_as_bits"),
         "network": ((np.ones(5), 0), networks, "mixed_outputs"),
         "function": (lambda X: X[:, 0], mixing, "mix"),
     }[kind]
     game, sound = engine(model, runtime.to_device(background), "cuda").game(rows), getattr(module, name)
-    monkeypatch.setattr(module, name, lambda *arguments: sound(*arguments) + 0.1)
+    monkeypatch.setattr(module, name, lambda *arguments: sound(*arguments) * 2)
     with pytest.raises(gpushap.DeviceError, match="differs from the CPU"):
         game.worth(all_coalitions(5))
 

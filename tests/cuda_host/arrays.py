@@ -19,6 +19,9 @@ API = {
 _MAKERS = {"arange", "empty", "eye", "full", "identity", "indices", "linspace", "ones", "zeros", "tri"}
 _MAKERS |= {"diag_indices", "tril_indices", "triu_indices"}
 _HOST_RESULTS = {"ndarray.item", "ndarray.tolist", "ndarray.tobytes", "ndim", "shape", "size"}
+# These give the host a value or a size, or sort with Thrust, which waits.
+_WAITING = ("item", "tolist", "tobytes", "nonzero", "argwhere", "unique", "sort", "bincount", "compress")
+_VIEWS = ("reshape", "transpose", "swapaxes", "view", "empty", "empty_like", "broadcast_to", "ndim", "shape")
 _UFUNC_METHODS = {
     "at": {"add", "subtract", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"},
     "reduce": {"add", "multiply"},
@@ -86,6 +89,8 @@ def _call(name, function, /, *arguments, **keywords):
         raise TypeError(f"CuPy's {name} takes no keyword {sorted(refused)}")
     if name not in _MAKERS and not _holds_device_array(arguments):
         raise TypeError(f"{name} needs a device array")
+    DeviceArray.machine.waits += name.endswith(_WAITING) and not name.endswith("count_nonzero")
+    DeviceArray.machine.operations += not name.endswith(_VIEWS)
     if name.endswith("argsort"):
         keywords["kind"] = "stable"
     with np.errstate(all="ignore"):
@@ -106,6 +111,7 @@ class Ufunc:
             raise TypeError("Unsupported type: a list or tuple as an operand")
         if refused := keywords.keys() - {"out", "dtype", "casting"}:
             raise TypeError(f"CuPy's ufuncs take no keyword {sorted(refused)}")
+        DeviceArray.machine.operations += 1
         with np.errstate(all="ignore"):
             return wrap(self._ufunc(*unwrap(operands), **{k: unwrap(v) for k, v in keywords.items()}))
 
@@ -174,11 +180,19 @@ class DeviceArray:
         return lookup(name)(*arguments, **keywords) if name in API else NotImplemented
 
     def __getitem__(self, key):
+        parts = key if isinstance(key, tuple) else (key,)
+        self.machine.waits += any(
+            getattr(part, "dtype", None) == np.dtype(bool) and part.ndim
+            for part in parts
+            if hasattr(part, "ndim")
+        )
+        self.machine.operations += any(isinstance(part, np.ndarray | DeviceArray | list) for part in parts)
         return wrap(self.host[unwrap(key, host_allowed=True)])
 
     def __setitem__(self, key, value):
         if isinstance(value, list | tuple):
             raise TypeError("a list or tuple cannot be assigned into a device array")
+        self.machine.operations += 1
         self.host[unwrap(key, host_allowed=True)] = unwrap(value)
 
     def __iter__(self):
@@ -203,8 +217,9 @@ def _define_operators():
         if method in binary:
             setattr(DeviceArray, f"__r{method}__", lambda a, b, f=ufunc: f(b, a))
             setattr(DeviceArray, f"__i{method}__", lambda a, b, f=ufunc: (f(a, b, out=a), a)[1])
-    for convert in (len, bool, int, float):
-        setattr(DeviceArray, f"__{convert.__name__}__", lambda a, f=convert: f(a.host))
+    DeviceArray.__len__ = lambda a: len(a.host)
+    for convert in (bool, int, float):
+        setattr(DeviceArray, f"__{convert.__name__}__", lambda a, f=convert: f(a.get()))
 
 
 _define_operators()

@@ -56,6 +56,7 @@ class Stream:
         self._machine.streams.entered = self._machine.streams.entered[:-1]
 
     def synchronize(self):
+        self._machine.waits += 1
         while self.pending:
             self.pending.pop(0)()
 
@@ -116,6 +117,8 @@ class Machine:
         self.n_devices = 1  # which share that memory
         self.current = type("Current", (threading.local,), {"device": 0})()
         self.launches = []
+        self.operations = 0  # of array maths, each of which CuPy does by a launch or a few
+        self.waits = 0  # of the host, for the GPU
         self.records = None  # a dict, to keep each launch for `build.replay`
         self.streams = type("Streams", (threading.local,), {"entered": [Stream(self)]})()
         self.cupy = Namespace(
@@ -158,6 +161,7 @@ class Machine:
 
     def _asarray(self, x, dtype=None, order=None, *, copy=None, blocking=False):
         if not hasattr(x, "__cuda_array_interface__"):
+            self.waits += blocking
             return DeviceArray(np.array(unwrap(x, host_allowed=True), dtype, order=order))
         x = x if isinstance(x, DeviceArray) else self._view(x)
         converted = np.array(x.host, dtype, order=order, copy=copy)

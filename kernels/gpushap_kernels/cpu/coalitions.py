@@ -93,7 +93,7 @@ def _scratch(forest: LinkedForest, count: int) -> Scratch:
 
 
 @helper
-def _going_left(
+def going_left(
     codes: Array, at: int, low: int, width: int, sets: Array, background_rows: np.uint64
 ) -> np.uint64:
     if width != IN_SET:
@@ -134,7 +134,7 @@ def _add_where(sums: Array, output: int, masks: Array, mask: int, amount: float)
 
 
 @helper
-def _weight_of(table: Array, group: int, background_rows: np.uint64) -> float:
+def weight_of(table: Array, group: int, background_rows: np.uint64) -> float:
     weight = 0.0
     for byte in range(8):
         named = np.int64(background_rows >> np.uint64(8 * byte)) & 255
@@ -175,7 +175,7 @@ def _walk(
                 child, column = item(nodes, 4 * node + CHILD), item(nodes, 4 * node + COLUMN)
                 low, width = item(nodes, 4 * node + LOW), item(nodes, 4 * node + WIDTH)
                 own_left = goes_left(item(row, column), low, width, sets)
-                left = _going_left(
+                left = going_left(
                     codes, (group * codes.shape[1] + column) * 64, low, width, sets, background_rows
                 )
                 parting = background_rows & (~left if own_left else left)
@@ -189,9 +189,7 @@ def _walk(
                     height = _wait(scratch, height, node, holding, level + 1, parting if some_hold else _NONE)
                     node, mask, level, background_rows = other, holding + 1, level + 1, parting
             weight = (
-                _weight_of(background.byte_weights, group, background_rows)
-                if forest.link == IDENTITY
-                else 1.0
+                weight_of(background.byte_weights, group, background_rows) if forest.link == IDENTITY else 1.0
             )
             for k in range(forest.value.shape[1]):
                 amount = weight * item(forest.value, node * forest.value.shape[1] + k)

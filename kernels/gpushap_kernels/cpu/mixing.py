@@ -1,26 +1,62 @@
-"""Mixed samples for a model that must be called, and the weighted means of what it returns.
+"""The distinct mixed samples for a model that must be called, and the weighted means of what it returns.
 
-A *cell* is one row with one coalition, and has a sample for each background row. Samples are numbered in
-the order (row, coalition, background row), and a tile is any run of them.
+A *pair* is one row with one background row, and pairs are numbered in that order. Two coalitions give a pair
+the same sample unless they differ in a column where the two rows do.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.jit import allocating_kernel, kernel
 
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
-def mix(rows: Array, coalitions: Array, player_of_column: Array, background: Array, tile: slice) -> Array:
-    """A tile's samples. `coalitions` is (1 or rows, coalitions, players); both tables have one dtype."""
-    samples = np.empty((tile.stop - tile.start, rows.shape[1]), rows.dtype)
-    _mix(_fixed(rows), _fixed(coalitions), _fixed(player_of_column), _fixed(background), tile.start, samples)
-    return samples
+
+class Mixture(NamedTuple):
+    """Both tables are integers as wide as their floats, so that NaN equals NaN, and 0 differs from -0."""
+
+    rows: Array
+    background: Array
+    present: Array  # (1 or rows, coalitions, columns) bool
+    bits: Array  # the same, in words of 64 columns
+
+
+def mixture(rows: Array, present: Array, background: Array) -> Mixture:
+    packed = np.packbits(present, axis=2, bitorder="little")
+    bits = np.zeros((*packed.shape[:2], -(-packed.shape[2] // 8) * 8), np.uint8)
+    bits[:, :, : packed.shape[2]] = packed
+    whole = np.dtype(f"i{rows.itemsize}")
+    return Mixture(
+        _fixed(rows).view(whole), _fixed(background).view(whole), _fixed(present), bits.view(np.uint64)
+    )
+
+
+def find_distinct(mixed: Mixture, pairs: slice) -> tuple[Array, Array]:
+    """The (pair, coalition) that makes each distinct sample, and the sample of each (pair, coalition)."""
+    count = mixed.present.shape[1]
+    slots = np.empty((pairs.stop - pairs.start, count), np.int32)
+    sources = np.empty((slots.size, 2), np.int64)
+    return sources[: _find_distinct(mixed, pairs.start, (2 * count).bit_length(), slots, sources)], slots
+
+
+def mix(mixed: Mixture, sources: Array) -> Array:
+    samples = np.empty((len(sources), mixed.rows.shape[1]), mixed.rows.dtype)
+    _mix(mixed, sources, samples)
+    return samples.view(f"f{samples.itemsize}")
+
+
+def gather(outputs: Array, slots: Array, first_pair: int, weights: Array, totals: Array) -> None:
+    """Adds the pairs' weighted outputs to `totals` (rows, coalitions, outputs), singly and in order."""
+    _gather(_fixed(outputs), slots, first_pair, _fixed(weights), totals)
 
 
 def accumulate(outputs: Array, weights: Array, first: int, totals: Array) -> None:
     """Adds the float64 outputs of the samples from `first` on, weighted, to `totals` (cells, outputs).
 
-    Each is added on its own and in order, so the bits do not depend on where tiles end.
+    A cell has a sample for each weight. Each is added on its own and in order, so the bits do not depend on
+    where tiles end.
     """
     _accumulate(_fixed(outputs), _fixed(weights), first, totals)
 
@@ -33,23 +69,71 @@ def _fixed(array: Array) -> Array:
 
 
 @allocating_kernel
-def _mix(
-    rows: Array, coalitions: Array, player_of_column: Array, background: Array, first: int, samples: Array
-) -> None:
-    n_background, count = len(background), coalitions.shape[1]
-    present, done = np.empty(rows.shape[1], np.bool_), 0
+def _find_distinct(mixed: Mixture, first_pair: int, table_bits: int, slots: Array, sources: Array) -> int:
+    n_background, (count, words) = len(mixed.background), mixed.bits.shape[1:]
+    differing, table = np.empty(words, np.uint64), np.full(1 << table_bits, -1, np.int64)
+    # The samples that are just a background row, and after them just the row, serve other pairs too.
+    unmixed, found = np.full(n_background + 1, -1, np.int32), 0
+    for at in range(len(slots)):
+        row, other = divmod(first_pair + at, n_background)
+        bits, differing[:] = mixed.bits[row % len(mixed.bits)], 0
+        if other == 0:
+            unmixed[n_background] = -1
+        for column in range(mixed.rows.shape[1]):
+            differs = mixed.rows[row, column] != mixed.background[other, column]
+            differing[column >> 6] |= np.uint64(differs) << np.uint64(column & 63)
+        for c in range(count):
+            digest = taken = left = np.uint64(0)
+            for word in range(words):
+                key = bits[c, word] & differing[word]
+                digest, taken, left = (digest + key) * _SPREAD, taken | key, left | (key ^ differing[word])
+                digest ^= digest >> np.uint64(32)
+            slot = found
+            if not taken or not left:
+                end = n_background if taken else other
+                slot = unmixed[end] = found if unmixed[end] < 0 else unmixed[end]
+            else:
+                place = np.int64(digest * _SPREAD >> np.uint64(64 - table_bits))
+                while table[place] >= at * count:  # a smaller entry is an earlier pair's, and so is free
+                    twin, apart = table[place] - at * count, np.uint64(0)
+                    for word in range(words):
+                        apart |= (bits[c, word] ^ bits[twin, word]) & differing[word]
+                    if not apart:
+                        slot = slots[at, twin]
+                        break
+                    place = (place + 1) & (len(table) - 1)
+                table[place] = at * count + c
+            slots[at, c], sources[found, 0], sources[found, 1] = slot, first_pair + at, c
+            found += slot == found
+    return found
+
+
+@kernel
+def _mix(mixed: Mixture, sources: Array, samples: Array) -> None:
+    done = 0
     while done < len(samples):
-        cell, background_row = divmod(first + done, n_background)
-        row, coalition = rows[cell // count], coalitions[cell // count % len(coalitions), cell % count]
-        for column in range(len(row)):
-            present[column] = coalition[player_of_column[column]]
-        run = min(n_background - background_row, len(samples) - done)
-        for step in range(run):
-            sample, absent = samples[done + step], background[background_row + step]
-            for column in range(len(row)):
-                own, other = row[column], absent[column]
-                sample[column] = own if present[column] else other
-        done += run
+        pair = sources[done, 0]
+        row, other = divmod(pair, len(mixed.background))
+        own, absent, present = (
+            mixed.rows[row],
+            mixed.background[other],
+            mixed.present[row % len(mixed.present)],
+        )
+        while done < len(samples) and sources[done, 0] == pair:
+            sample, coalition = samples[done], present[sources[done, 1]]
+            for column in range(len(own)):
+                mine, theirs = own[column], absent[column]
+                sample[column] = mine if coalition[column] else theirs
+            done += 1
+
+
+@kernel
+def _gather(outputs: Array, slots: Array, first_pair: int, weights: Array, totals: Array) -> None:
+    for at in range(len(slots)):
+        row, other = divmod(first_pair + at, len(weights))
+        for c in range(slots.shape[1]):
+            for k in range(outputs.shape[1]):
+                totals[row, c, k] += weights[other] * outputs[slots[at, c], k]
 
 
 @kernel

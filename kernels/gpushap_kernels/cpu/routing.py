@@ -62,7 +62,7 @@ def goes_left(code: int, low: int, width: int, sets: Array) -> bool:
 
 
 @helper
-def _count_cuts_below(x: Array, rows: int, cuts: Array, start: int, stop: int, below: Array) -> None:
+def count_cuts_below(x: Array, rows: int, cuts: Array, start: int, stop: int, below: Array) -> None:
     count = filled(load(below, 0, _SEARCH_ROWS), 0)
     left = stop - start
     if left * cuts.itemsize <= _SCANNED_BYTES and rows >= 16:
@@ -106,7 +106,7 @@ def _search(
             else:
                 for row in range(count):
                     put(x, row, item(memory, at + row * down))
-            _count_cuts_below(x, count, cuts, item(cut_start, column), item(cut_start, column + 1), below)
+            count_cuts_below(x, count, cuts, item(cut_start, column), item(cut_start, column + 1), below)
             low, high = item(blank, 2 * column), item(blank, 2 * column + 1)
             if low <= high:
                 for row in range(count):

@@ -1,4 +1,6 @@
-"""`cpu.coalitions` on the device."""
+"""The mask walk of `cpu.coalitions` on the device. Nothing here makes the host wait."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -6,10 +8,11 @@ from gpushap_kernels.arrays import AnyArray, Array
 from gpushap_kernels.cpu.threads import row_slices
 from gpushap_kernels.cuda import runtime
 from gpushap_kernels.cuda.routing import Router
-from gpushap_kernels.plans.coalitions import LinkedForest, byte_weights
+from gpushap_kernels.plans.coalitions import LinkedForest
 
 _THREADS = 128
-_WALKS_PER_LAUNCH = 2**26  # keeps a launch short of a display's watchdog, and Ctrl-C prompt
+_OWN = 32  # coalitions, as in coalitions.cu
+_WALKS_PER_LAUNCH = 2**27  # keeps a launch short of a display's watchdog, and Ctrl-C prompt
 
 
 def uploaded(forest: LinkedForest) -> LinkedForest:
@@ -17,47 +20,49 @@ def uploaded(forest: LinkedForest) -> LinkedForest:
     return forest._replace(**{name: runtime.to_device(part) for name, part in arrays.items()})  # type: ignore[arg-type]
 
 
-def worth(
+def raw_outputs(
     forest: LinkedForest,
     router: Router,
     rows: AnyArray,
-    coalitions: Array,
+    coalitions: AnyArray,
     player_of_column: Array,
     background: AnyArray,
-    weights: AnyArray,
-) -> AnyArray:
-    """`forest` is uploaded, and `player_of_column` has an entry for each column of the routing."""
-    xp, count, n_outputs = runtime.xp(), coalitions.shape[1], len(forest.intercept)
-    cells = len(rows) * count
-    sums, totals = xp.empty((n_outputs, cells), np.float64), xp.zeros((n_outputs, cells), np.float64)
-    members = runtime.to_device(coalitions.transpose(0, 2, 1))
-    background_codes, going_left = router.encode(background), xp.empty(len(forest.nodes), np.uint64)
-    tables = runtime.to_device(byte_weights(runtime.to_host(weights)))
+    tile_bytes: int,
+) -> Iterator[tuple[slice, slice, slice, AnyArray]]:
+    """Tiles (rows, coalitions, background rows, outputs), each after its three slices. Background rows rise.
+
+    `forest` is uploaded, and `player_of_column` has an entry for each column of the routing.
+    """
+    xp, n_outputs, player = runtime.xp(), len(forest.intercept), runtime.send(player_of_column, np.int32)
+    own, others = (xp.ascontiguousarray(router.encode(table).T) for table in (rows, background))
     trees = forest.nodes, forest.sets, forest.value, forest.value.shape[1], forest.roots, len(forest.roots)
-    output = forest.intercept, n_outputs, forest.link, np.float64(forest.scale)
-    game = (
-        router.encode(rows),
-        len(rows),
-        runtime.to_device(player_of_column, np.int32),
-        members,
-        *members.shape,
+    # The threads for one output that a launch may have.
+    room = (
+        min(tile_bytes // (8 * _OWN * n_outputs), _WALKS_PER_LAUNCH // (len(forest.roots) * trees[3] + 1)) + 1
     )
-    route, evaluate = runtime.Kernel("coalitions.cu", "route"), runtime.Kernel("coalitions.cu", "worth")
-    for group, background_rows in enumerate(row_slices(len(background), 64)):
-        size = background_rows.stop - background_rows.start
-        source = (
-            forest.nodes,
-            len(going_left),
-            forest.sets,
-            background_codes,
-            len(background),
-            background_rows.start,
-            size,
-        )
-        route(runtime.blocks(len(going_left), _THREADS), _THREADS, *source, going_left)
-        for part in row_slices(cells, _WALKS_PER_LAUNCH // (len(forest.roots) + 1) + 1):
-            work = going_left, tables[group], size, part.start, part.stop, sums, totals
-            evaluate(
-                runtime.blocks(part.stop - part.start, _THREADS), _THREADS, *trees, *output, *game, *work
-            )
-    return totals.T.reshape(len(rows), count, n_outputs)
+    stack, walk = 8 * _THREADS * min(forest.depth, _OWN - 1), runtime.Kernel("coalitions.cu", "walk")
+    for tile in row_slices(coalitions.shape[1], _OWN * room):
+        members, count = _as_bits(coalitions[:, tile]), tile.stop - tile.start
+        for part in row_slices(len(others), pairs := room // members.shape[2]):
+            for block in row_slices(len(own), pairs // (size := part.stop - part.start)):
+                masks = members if len(members) == 1 else members[block]
+                raw = xp.empty((block.stop - block.start, count, size, n_outputs), np.float64)
+                walk(
+                    runtime.blocks(len(raw) * size * masks.shape[2] * n_outputs, _THREADS),
+                    _THREADS,
+                    *(*trees, forest.intercept, n_outputs, own[block], len(raw), others[part], size),
+                    *(own.shape[1], player, masks, *masks.shape, count, raw),
+                    shared=stack,
+                )
+                yield block, tile, part, raw
+
+
+def _as_bits(coalitions: AnyArray) -> AnyArray:
+    """For each player, the mask of the coalitions that hold it: (designs, players, words)."""
+    n_designs, count, n_players = coalitions.shape
+    members = runtime.xp().empty((n_designs, n_players, runtime.blocks(count, _OWN)), np.uint32)
+    source = runtime.send(coalitions), *coalitions.shape, members.shape[2]
+    runtime.Kernel("coalitions.cu", "pack")(
+        runtime.blocks(members.size, _THREADS), _THREADS, *source, members
+    )
+    return members

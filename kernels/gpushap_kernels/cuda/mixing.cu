@@ -1,4 +1,5 @@
-// Mixed samples, and the weighted means of a model's outputs on them. See cpu/mixing.py.
+// Mixed samples, and the weighted means of a model's outputs on them.
+// A cell is one row with one coalition. Samples are numbered in the order (row, coalition, background row).
 // BITS is an integer as wide as the values, which are only copied.
 
 // One thread for each entry of the tile.

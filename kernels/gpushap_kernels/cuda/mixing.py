@@ -1,4 +1,4 @@
-"""`cpu.mixing` on the device."""
+"""Mixed samples for a model on the device, and their means. Leaving out repeats would make the host wait."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def mix(
         runtime.blocks(samples.size, _THREADS),
         _THREADS,
         *(runtime.to_device(rows).view(bits), rows.shape[1]),
-        *(runtime.to_device(coalitions), *coalitions.shape, runtime.to_device(player_of_column, np.int32)),
+        *(runtime.send(coalitions), *coalitions.shape, runtime.send(player_of_column, np.int32)),
         *(runtime.to_device(background).view(bits), len(background)),
         *(int(tile.start), count, samples.view(bits)),
     )

@@ -135,6 +135,11 @@ def to_device(x: Any, dtype: Any = None) -> AnyArray:
     return xp().asarray(x, dtype, order="C", blocking=True)
 
 
+def send(x: Any, dtype: Any = None) -> AnyArray:
+    """As `to_device`, for the current stream alone. The host does not wait for that stream."""
+    return xp().asarray(as_device_array(x) if is_device_array(x) else x, dtype, order="C")
+
+
 def to_host(x: Any) -> Array:
     """A NumPy array, from either side."""
     return as_device_array(x).get() if is_device_array(x) else np.asarray(_detached(x))

@@ -5,8 +5,7 @@ from gpushap.runtime.settings import resolve_settings
 from tests.coalitions.models import random_forest
 
 SPECIALISATIONS = [{}]
-# Trees are summed and linked in float64 at either precision.
-FLOAT64 = {"worth": {"abs", "add", "cvt", "div", "fma", "max", "mul", "neg", "rcp", "selp", "setp", "sub"}}
+FLOAT64 = {"walk": {"add", "selp"}}  # trees are summed in float64 at either precision
 
 
 def exercise():
