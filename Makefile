@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test torch test-consumers test-floors lint benchmark
+.PHONY: demo test torch test-pretrained test-consumers test-floors lint benchmark
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,10 @@ test: $(VENV)/has-test
 torch: $(VENV)/has-test
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0
 	$(BIN)/python -c "import torch"
+
+# Real text and image models, which are downloaded from the Hugging Face hub.
+test-pretrained: torch $(VENV)/has-pretrained
+	$(BIN)/pytest tests/pretrained $(ARGS)
 
 # Libraries that compute with shap pin older packages, so they get an environment of their own.
 test-consumers:

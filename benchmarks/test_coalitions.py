@@ -61,7 +61,8 @@ def test_coverage(name, kind, settings, smoke, record):
     record.figure(label, 100 * np.mean(covered), "%", at_most=99)
 
 
-@pytest.mark.parametrize(("name", "least"), [pytest.param("flights", 20, marks=pytest.mark.gpu), ("MLP", 4)])
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "least"), [("flights", 20), ("MLP", 4)])
 def test_speed(name, least, settings, smoke, timed, record):
     on_gpu = settings.device == "cuda"
     model, background, rows = workload(name, 4096 if on_gpu else 64, smoke)
@@ -71,7 +72,7 @@ def test_speed(name, least, settings, smoke, timed, record):
     few = rows[:8]
     theirs = median_seconds(lambda: shap_values(model, background, few), 1 if smoke else 3) / len(few)
     np.testing.assert_allclose(values[:8], exact_values(name, model, background, few), atol=0.1)
-    least = {"flights": 500}.get(name, least) if on_gpu else least
+    least = 1000 if on_gpu else least
     record.figure(f"KernelSHAP, {name}", len(rows) / seconds, "rows/s")
     record.figure(f"KernelSHAP against shap, {name}", theirs * len(rows) / seconds, "×", at_least=least)
 

@@ -1,5 +1,6 @@
-"""A real consumer's whole workflow, unchanged, with and without `patch_shap`."""
+"""Unchanged code that calls shap, with and without `patch_shap`."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -35,3 +36,28 @@ def test_probatus_eliminates_features_sooner(settings, smoke, timed, record):
     record.figure(f"{name}: with shap", their_seconds, "s")
     record.figure(f"{name}: with patch_shap", our_seconds, "s")
     record.figure(f"{name}: speed-up", their_seconds / our_seconds, "times", at_least=1)
+
+
+@pytest.mark.parametrize("name", ["Kernel", "Permutation", "Exact", "Partition"])
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_evaluations_on_indicator_columns(name, share, settings, record):
+    """`share` of the cells are 1. Building the explainer is counted."""
+    import shap
+
+    rng, counts = np.random.default_rng(0), []
+    X = (rng.random((110, 10 if name == "Exact" else 30)) < share).astype(float)
+    slopes = rng.normal(size=X.shape[1])
+
+    def model(X):
+        counts[-1] += len(X)
+        return np.tanh(X @ slopes)
+
+    def explain():
+        counts.append(0)
+        getattr(shap, f"{name}Explainer")(model, X[10:])(X[:10], silent=True)
+
+    explain()
+    with gpushap.patch_shap(device=settings.device):
+        explain()
+    label = f"Patched shap's model evaluations, {name}, indicators with {share:.0%} ones"
+    record.figure(label, counts[1] / counts[0], "of plain shap's", at_most=1)

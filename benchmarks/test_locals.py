@@ -1,9 +1,13 @@
 """LIME beside the lime package, and the rates of the other local methods, on the flights model of depth 6."""
 
+import contextlib
+import timeit
+
 import numpy as np
 import pytest
 
 from benchmarks import workloads
+from benchmarks.processors import worker_at
 from benchmarks.test_trees import median_seconds
 from gpushap import AnchorExplainer, BreakDownExplainer, KernelExplainer, LimeExplainer
 
@@ -57,12 +61,28 @@ def test_break_down(model, tables, settings, smoke, timed, record):
     record.figure("Break-down, 100 background rows", len(rows) / seconds, "rows a second")
 
 
-def test_conditional_kernel_shap(model, tables, settings, smoke, timed, record):
-    background, rows = tables[0][:100], tables[1][: 1 if smoke else 10]
+def conditional(model, background, rows, device):
     options = {"feature_perturbation": "conditional", "categorical_features": ["carrier", "origin", "dest"]}
-    e, seconds = timed(lambda: KernelExplainer(model, background, device=settings.device, **options)(rows))
+    return KernelExplainer(model, background, device=device, **options)(rows)
+
+
+def conditional_seconds(*arguments):
+    return timeit.timeit(lambda: conditional(*arguments), number=1)
+
+
+def test_conditional_kernel_shap(model, tables, settings, smoke, record, tmp_path):
+    """Beside the first release, which predicted each sample by itself. They take turns."""
+    rows = tables[1][: 1 if smoke else 10]
+    job = model, tables[0][:100], rows, settings.device
+    e = conditional(*job)
     np.testing.assert_allclose(e.values.sum(axis=1) + e.base_values, model.predict(rows), atol=2e-3)
-    record.figure("Conditional KernelSHAP, 100 background rows", len(rows) / seconds, "rows a second")
+    if smoke:
+        return
+    with contextlib.closing(worker_at("4a39647", tmp_path)) as released:
+        turns = [(conditional_seconds(*job), released(conditional_seconds, *job)) for _ in range(4)]
+    ours, theirs = np.median(turns[1:], axis=0)
+    record.figure("Conditional KernelSHAP, 100 background rows", len(rows) / ours, "rows a second")
+    record.figure("Conditional KernelSHAP, against 4a39647", theirs / ours, "times as fast", at_least=10)
 
 
 def test_anchors(tables, settings, smoke, timed, record):

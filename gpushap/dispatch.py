@@ -16,8 +16,9 @@ def explain(
 ) -> Any:
     """Explains the rows of `X`, and records the method that was used in the result's `method`.
 
-    `method` is "auto", "tree", "linear", "exact", "kernel", "permutation" or "sampling". Only tree models
-    need no background. `options` go to the explainer or to its call. A Dask frame gives a lazy Dask frame.
+    `method` is "auto", "tree", "linear", "exact", "kernel", "permutation", "sampling", "partition" or
+    "gradient". Only tree models and text pipelines need no background, which may also be a masker or a
+    tokenizer. `options` go to the explainer or to its call. A Dask frame gives a lazy Dask frame.
     """
     call_options = without_none({name: options.pop(name, None) for name in _CALL_OPTIONS})
     if (interactions := read_interactions(call_options.pop("interactions", False))) is not False:

@@ -32,6 +32,33 @@ def shapley_values(worth):
     return values
 
 
+def allowed_orders(tree):
+    """The orders of the players that keep each group together. A tree is a player, or a pair of trees."""
+    if not isinstance(tree, tuple):
+        return [[tree]]
+    left, right = map(allowed_orders, tree)
+    return [order for a in left for b in right for order in (a + b, b + a)]
+
+
+def owen_values(worth, tree):
+    """From worth (rows, 2**players, ...) to each player's mean step over the allowed orders."""
+    orders = allowed_orders(tree)
+    values = np.zeros((len(worth), len(orders[0]), *worth.shape[2:]))
+    for order in orders:
+        s = 0
+        for j in order:
+            values[:, j] += (worth[:, s + 2**j] - worth[:, s]) / len(orders)
+            s += 2**j
+    return values
+
+
+def tree_of(linkage):
+    nodes = list(range(len(linkage) + 1))
+    for left, right in np.asarray(linkage)[:, :2].astype(int):
+        nodes.append((nodes[left], nodes[right]))
+    return nodes[-1]
+
+
 def interaction_values(worth):
     """From worth (rows, 2**players, ...) to (rows, players, players, ...), by the definition."""
     values = shapley_values(worth)

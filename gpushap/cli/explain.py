@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-_METHODS = ["auto", "tree", "linear", "exact", "kernel", "permutation", "sampling"]
+_METHODS = ["auto", "tree", "linear", "exact", "kernel", "permutation", "sampling", "partition"]
 _COUNT = click.IntRange(min=1)
 
 

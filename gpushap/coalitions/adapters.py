@@ -10,6 +10,7 @@ from gpushap.coalitions.heads import Head
 from gpushap.coalitions.networks import NetworkEvaluator
 from gpushap.coalitions.opaque import OpaqueEvaluator
 from gpushap.coalitions.wrapped import WrappedEvaluator
+from gpushap.data.shapes import Layout
 from gpushap.data.table import as_table
 from gpushap.errors import InputError, ModelError
 from gpushap.models.assembly import Unwrapped
@@ -36,8 +37,24 @@ def make_evaluator(
     model_output: str,
     settings: Settings,
     batch_size: int | None,
-    sample_shape: tuple[int, ...] | None,
+    layout: Layout | None,
 ) -> Evaluator:
+    owner, is_function = owner_of(model, model_output)
+    if layout is None and (found := compiled(model, model_output) or _shelled(model, model_output)):
+        inner, head = found
+        if isinstance(inner, Forest):
+            return ForestEvaluator(inner, head, settings, batch_size)
+        return NetworkEvaluator(inner, head, settings, batch_size)
+    if layout is None and (wrapped := _wrapped(model, model_output, data)) is not None:
+        return WrappedEvaluator(*wrapped, settings, batch_size, data, column_names(owner, data))
+    function = model if is_function else output_function(model, model_output)
+    evaluator = OpaqueEvaluator(function, owner, data, settings, batch_size, layout)
+    evaluator.scale = scale_of(function, owner)
+    return evaluator
+
+
+def owner_of(model: Any, model_output: str) -> tuple[Any, bool]:
+    """What the model belongs to, and whether it is to be called as it is."""
     require_choice("model_output", model_output, OUTPUTS)
     refuse_path(model)
     owner = model.__self__ if inspect.ismethod(model) else model
@@ -46,17 +63,7 @@ def make_evaluator(
         raise InputError(
             f'model_output="{model_output}" needs the model itself: a function is explained as it is'
         )
-    if sample_shape is None and (found := compiled(model, model_output) or _shelled(model, model_output)):
-        inner, head = found
-        if isinstance(inner, Forest):
-            return ForestEvaluator(inner, head, settings, batch_size)
-        return NetworkEvaluator(inner, head, settings, batch_size)
-    if sample_shape is None and (wrapped := _wrapped(model, model_output, data)) is not None:
-        return WrappedEvaluator(*wrapped, settings, batch_size, data, column_names(owner, data))
-    function = model if is_function else output_function(model, model_output)
-    evaluator = OpaqueEvaluator(function, owner, data, settings, batch_size, sample_shape)
-    evaluator.scale = scale_of(function, owner)
-    return evaluator
+    return owner, is_function
 
 
 def compiled(model: Any, model_output: str = "auto") -> tuple[Forest | Network, Head] | None:

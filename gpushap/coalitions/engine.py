@@ -17,6 +17,7 @@ from gpushap.coalitions.evaluator import Evaluator, SampleError
 from gpushap.data.background import as_background, shares
 from gpushap.data.feature_map import Columns, FeatureMap, Header, Players, header_of, map_features
 from gpushap.data.names import numbered
+from gpushap.data.shapes import Layout
 from gpushap.data.table import Table, as_table
 from gpushap.errors import InputError, ModelError
 from gpushap.results.building import make_explanation, squeeze_output
@@ -42,7 +43,7 @@ class Imputer(Protocol):
 
 
 class Engine:
-    """Immutable and picklable. For images, the pixels are the columns, and `groups` are `Players`."""
+    """Immutable and picklable. With a `layout`, the columns are the numbers of the model's inputs."""
 
     def __init__(
         self,
@@ -54,14 +55,14 @@ class Engine:
         feature_names: Sequence[str] | None = None,
         groups: Groups | Players | None = None,
         batch_size: int | None = None,
-        sample_shape: tuple[int, ...] | None = None,
+        layout: Layout | None = None,
     ) -> None:
         background = as_background(data)
         if background.data is None:
             raise InputError("this method needs a background: pass some rows of typical data")
         self.settings = settings
         batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
-        evaluator = make_evaluator(model, background.data, model_output, settings, batch_size, sample_shape)
+        evaluator = make_evaluator(model, background.data, model_output, settings, batch_size, layout)
         table = as_table(background.data, evaluator.schema)
         features = map_features(evaluator.schema, table, feature_names, groups, "background")
         self.columns = features.bind(header_of(table))

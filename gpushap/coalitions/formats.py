@@ -72,7 +72,7 @@ class Column:
         if self.cells is not None:
             return pd.Series(self._pool.take(values.astype(np.intp)), dtype=self.dtype, copy=False)
         if isinstance(self.dtype, np.dtype):
-            return _cast(values, self.dtype)
+            return narrowed(values, self.dtype)
         whole = self.dtype.kind == "f" or _survives(np.nan_to_num(values), self.dtype.numpy_dtype)
         return pd.Series(values).astype(self.dtype if whole else "Float64")
 
@@ -114,9 +114,9 @@ class Format:
     def written(self, samples: AnyArray) -> Any:
         """The samples as the model takes them. The result may share their memory."""
         if self.kind == "array":
-            return _cast(samples, self.columns[0].dtype)
+            return narrowed(samples, self.columns[0].dtype)
         if self.kind == "sparse":
-            return self.sparse_type(_cast(samples, self.columns[0].dtype))
+            return self.sparse_type(narrowed(samples, self.columns[0].dtype))
         if all(column.cells is None and column.dtype == samples.dtype for column in self.columns):
             frame = pd.DataFrame(samples, copy=False)
         else:
@@ -209,6 +209,6 @@ def _survives(values: AnyArray, dtype: Any) -> bool:
         return bool(module_of(values).all(values.astype(dtype) == values))
 
 
-def _cast(values: AnyArray, dtype: np.dtype[Any]) -> AnyArray:
+def narrowed(values: AnyArray, dtype: np.dtype[Any]) -> AnyArray:
     """Whole numbers stay floats if a method has put a fraction among them."""
     return values.astype(dtype, copy=False) if dtype.kind == "f" or _survives(values, dtype) else values

@@ -20,7 +20,16 @@ class Background:
     weights: ArrayLike | None = None
 
 
+class Masker:
+    """A way to hide parts of a row that also joins them in a hierarchy."""
+
+
 def as_background(data: Any) -> Background:
+    if isinstance(data, Masker):
+        raise InputError(
+            f"maskers.{type(data).__name__} has a hierarchy, which only PartitionExplainer follows: "
+            "this method takes rows of typical data, or Superpixels for images"
+        )
     return data if isinstance(data, Background) else Background(data)
 
 

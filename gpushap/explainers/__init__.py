@@ -5,7 +5,7 @@ from typing import Any
 
 from gpushap.errors import lacking
 
-_SHAPS = ("Tree", "Linear", "Exact", "Kernel", "Permutation", "Sampling")
+_SHAPS = ("Tree", "Linear", "Exact", "Kernel", "Permutation", "Sampling", "Partition", "Gradient", "Deep")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,14 +8,17 @@ from gpushap.coalitions.adapters import compiled
 from gpushap.coalitions.heads import Head
 from gpushap.coalitions.images import Superpixels
 from gpushap.data.background import as_background
+from gpushap.data.shapes import layout_of
 from gpushap.data.table import count_columns
 from gpushap.errors import InputError
 from gpushap.explainers.cliffs import Cliff
 from gpushap.explainers.direct import direct_explainer
 from gpushap.explainers.exact import ExactExplainer
+from gpushap.explainers.gradient import GradientExplainer
 from gpushap.explainers.kernel import KernelExplainer
 from gpushap.explainers.linear import LinearExplainer
 from gpushap.explainers.options import build
+from gpushap.explainers.partition import PartitionExplainer, implies_hierarchy
 from gpushap.explainers.permutation import PermutationExplainer
 from gpushap.explainers.sampling import SamplingExplainer
 from gpushap.explainers.tree import TreeExplainer
@@ -32,6 +35,8 @@ _ANY_MODEL: dict[str, type] = {
     "kernel": KernelExplainer,
     "permutation": PermutationExplainer,
     "sampling": SamplingExplainer,
+    "partition": PartitionExplainer,
+    "gradient": GradientExplainer,
 }
 _MOST_ENUMERATED = 12  # players: up to here, exact values cost at most twice KernelSHAP's usual budget
 _ACCURACY_OPTIONS = ("seed", "nsamples", "tolerance", "l1_reg")  # which an exact method more than satisfies
@@ -53,6 +58,9 @@ def make_explainer(
     usual = ("auto",) if background is None else ("auto", "interventional")
     if options.get("feature_perturbation") in usual:
         del options["feature_perturbation"]
+    if method == "auto" and ("tokenizer" in options or implies_hierarchy(model, background)):
+        method = "partition"
+        options.pop("seed", None)  # which leaves nothing to chance
     if method in _ANY_MODEL:
         return build(_ANY_MODEL[method], (model, background), options)
     whole = _whole_model(model)
@@ -62,7 +70,8 @@ def make_explainer(
         return build(KernelExplainer, (model, background), options)
     exact = {name: value for name, value in options.items() if name not in _ACCURACY_OPTIONS}
     cliff = None
-    if options.get("link", "identity") == "identity" and not isinstance(background, Superpixels):
+    is_table = not isinstance(background, Superpixels) and not layout_of(as_background(background).data)
+    if options.get("link", "identity") == "identity" and is_table:
         direct = {name: value for name, value in exact.items() if name != "link"}
         found = direct_explainer(whole, background, direct, interactions)
         if not isinstance(found, Cliff | None):
@@ -70,7 +79,8 @@ def make_explainer(
         cliff = found
     if background is None:
         raise InputError(
-            f"{_describe(model)} can be explained only against a background: pass some typical rows"
+            f"{_describe(model)} can be explained only against a background: pass some typical rows, "
+            "or for texts a tokenizer or maskers.Text()"
         )
     if interactions or (
         "nsamples" not in options and _count_players(background, options) <= _MOST_ENUMERATED
@@ -110,7 +120,8 @@ def _count_players(background: Any, options: dict[str, Any]) -> int:
         return background.n_segments
     groups = options.get("groups") or ()
     sizes = [len(group) for group in (groups.values() if isinstance(groups, dict) else groups)]
-    return count_columns(as_background(background).data) - sum(sizes) + len(sizes)
+    layout = layout_of(rows := as_background(background).data)
+    return (len(layout.names) if layout else count_columns(rows)) - sum(sizes) + len(sizes)
 
 
 def _describe(model: Any) -> str:

@@ -13,11 +13,14 @@ import numpy as np
 from gpushap.coalitions.engine import Engine, Game, Imputer
 from gpushap.coalitions.images import Superpixels, as_pixels
 from gpushap.coalitions.subgame import Logit, Subgame, subgames
+from gpushap.data.background import Background, as_background
+from gpushap.data.shapes import Layout, layout_of
 from gpushap.errors import InputError
 from gpushap.explainers.cliffs import Cliff
 from gpushap.explainers.habits import with_masker, with_shaps_keywords
 from gpushap.results.building import expected_value, require_additive, require_range
 from gpushap.results.explanation import Explanation
+from gpushap.results.shaped import shaped
 from gpushap.runtime.checks import checked_afterwards
 from gpushap.runtime.memory import require_memory
 from gpushap.runtime.progress import progress_bar
@@ -77,6 +80,7 @@ def check_sums(
 class CoalitionExplainer(EngineExplainer):
     _clip: float | None = None
     _cliff: Cliff | None = None  # why `explain` had to choose this method
+    _layout: Layout | None = None  # for inputs that are not a table
     _imputer: Imputer | None = None  # a subclass may set another rule for absent features
 
     @with_masker
@@ -101,10 +105,19 @@ class CoalitionExplainer(EngineExplainer):
             raise InputError('clip applies only with link="logit"')
         self._clip = None if clip is None else real_number("clip", clip, 1e-16, 0.5)
         self.settings, self._link = resolve_settings(device, precision, n_jobs, progress), link
-        build = partial(
-            Engine, model, settings=self.settings, model_output=model_output, batch_size=batch_size
-        )
         self._engine: Engine | None = None
+        self._prepare(model, data, feature_names, groups, model_output=model_output, batch_size=batch_size)
+        self._check_options()
+
+    def _prepare(
+        self,
+        model: Any,
+        data: Any,
+        feature_names: Sequence[str] | None,
+        groups: Groups | None,
+        **options: Any,
+    ) -> None:
+        build: Callable[..., Engine] = partial(Engine, model, settings=self.settings, **options)
         if isinstance(data, Superpixels):
             if groups is not None or feature_names is not None:
                 raise InputError(
@@ -113,14 +126,17 @@ class CoalitionExplainer(EngineExplainer):
             self._superpixels, self._build = data, build  # the images say how many channels there are
             self._n_players = data.n_segments
         else:
-            self._engine = engine = build(data, feature_names=feature_names, groups=groups)
+            background = as_background(data)
+            if layout := layout_of(background.data):
+                data = Background(layout.flat(background.data, "the background"), background.weights)
+                self._layout, feature_names = layout, layout.names if feature_names is None else feature_names
+            self._engine = engine = build(data, feature_names=feature_names, groups=groups, layout=layout)
             self._n_players = int(engine.used_players().sum())
             if self._logit and not self._logit.takes(engine.base).all():
                 raise InputError(
                     f'link="logit" needs probabilities, but the background\'s mean output is {engine.base}, '
                     + self._logit.complaint
                 )
-        self._check_options()
 
     def _check_options(self) -> None:
         """Refuses what this method cannot do."""
@@ -129,7 +145,7 @@ class CoalitionExplainer(EngineExplainer):
     def expected_value(self) -> float | Array:
         """The mean output on the background, through the link."""
         if self._engine is None:
-            raise AttributeError("each image has its own base value: read explainer(images).base_values")
+            raise AttributeError("each image or text has its own base value: read explainer(X).base_values")
         return expected_value(self._base(self._engine))
 
     def _base(self, engine: Engine) -> Array:
@@ -141,9 +157,9 @@ class CoalitionExplainer(EngineExplainer):
 
     def _game(self, X: Any, first_row: int) -> Game:
         if self._engine is not None:
-            return self._engine.game(X, first_row, self._imputer)
+            return self._engine.game(self._layout.flat(X) if self._layout else X, first_row, self._imputer)
         pixels = as_pixels(X, self._superpixels)
-        engine = self._build(pixels.background, groups=pixels.players, sample_shape=pixels.shape)
+        engine = self._build(pixels.background, groups=pixels.players, layout=Layout((pixels.shape,)))
         return engine.game(pixels.rows, first_row, pixels.imputer)
 
     def _explain(
@@ -190,4 +206,4 @@ class CoalitionExplainer(EngineExplainer):
             require_range(values)
         check_sums(game, values, base, check_additivity, self._logit)
         e = game.explanation(values, base, method, errors, diagnostics, wanted)
-        return replace(e, scale="log-odds") if self._logit else e
+        return shaped(replace(e, scale="log-odds") if self._logit else e, self._layout)

@@ -16,6 +16,7 @@ _ONLY: dict[str, tuple[Any, ...]] = {
     "main_effects": (False,),
     "outputs": (None,),
     "batch_size": ("auto",),
+    "fixed_context": (None, "auto"),
 }
 _TAKEN = {*_ONLY, "silent", "max_evals", "error_bounds"}
 
@@ -33,13 +34,14 @@ def with_masker(make: Method) -> Method:
 
 def with_shaps_keywords(method: Method) -> Method:
     """An exact method more than meets any `max_evals`, and a sampled one always gives its errors."""
-    is_sampled = "nsamples" in inspect.signature(method).parameters
+    own = inspect.signature(method).parameters.keys()
+    is_sampled, taken = "nsamples" in own, _TAKEN - own
 
     @functools.wraps(method)
     def call(*arguments: Any, **options: Any) -> Any:
-        if _TAKEN.isdisjoint(options):
+        if taken.isdisjoint(options):
             return method(*arguments, **options)
-        given = {name: options.pop(name) for name in _TAKEN & options.keys()}
+        given = {name: options.pop(name) for name in taken & options.keys()}
         for name in given.keys() & _ONLY.keys():
             if not any(given[name] is allowed or given[name] == allowed for allowed in _ONLY[name]):
                 raise InputError(f"a call does not take {name}={given[name]!r}: {FROM_SHAP}")

@@ -22,16 +22,17 @@ class PermutationExplainer(SampledExplainer):
     """
 
     _method = "permutation"
+    _fewest_orders = 2  # for a standard error
 
     def _estimator(self, n_players: int, **options: Any) -> Estimator:
-        return _AntitheticOrders(n_players, self._seed)
+        return _AntitheticOrders(n_players, self._seed, self._fewest_orders)
 
 
 class _AntitheticOrders:
-    fewest, most = 2, sys.maxsize
+    most = sys.maxsize
 
-    def __init__(self, n_players: int, seed: int) -> None:
-        self._n_players, self._seed = n_players, seed
+    def __init__(self, n_players: int, seed: int, fewest: int) -> None:
+        self._n_players, self._seed, self.fewest = n_players, seed, fewest
         self.cost, self.usual = 2 * n_players, max(1024 // n_players + 1, 32)
 
     def observe(self, subgame: Subgame, stages: tuple[int, ...], total: AnyArray) -> AnyArray:
@@ -49,4 +50,4 @@ class _AntitheticOrders:
         self, subgame: Subgame, stages: tuple[int, ...], observed: AnyArray, total: AnyArray
     ) -> tuple[AnyArray, AnyArray]:
         factor = small_sample_factor(stages[-1] - 1) / math.sqrt(stages[-1])
-        return observed.mean(axis=1), factor * observed.std(axis=1, ddof=1)
+        return observed.mean(axis=1), factor * observed.std(axis=1, ddof=int(stages[-1] > 1))

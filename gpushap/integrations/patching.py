@@ -14,7 +14,7 @@ from gpushap.integrations.handover import Arguments, Method, Options, after, ins
 from gpushap.integrations.shap_trees import TreeStandIn, refuse_if_fatal, stand_in_for
 from gpushap.runtime.settings import resolve_settings
 
-_UNCOVERED = ("Additive", "Coalition", "Deep", "Gradient", "Partition")
+_UNCOVERED = ("Additive", "Coalition", "Deep", "Gradient")
 _MADE_EARLIER = TreeStandIn(reason="it was made before shap was patched, or was copied or unpickled")
 
 _lock = threading.Lock()
@@ -67,7 +67,7 @@ def patch_shap(*, device: str = "auto", n_jobs: int | None = None) -> Patch:
 def _replacements() -> dict[tuple[type, str], Method]:
     import shap
 
-    from gpushap.integrations import shap_kernel, shap_masked
+    from gpushap.integrations import shap_kernel, shap_masked, shap_partition
 
     if tuple(map(int, shap.__version__.split(".")[:2])) < (0, 47):  # whose defaults were different
         raise GpushapError(f"patch_shap needs shap 0.47 or newer, but this is shap {shap.__version__}")
@@ -78,6 +78,7 @@ def _replacements() -> dict[tuple[type, str], Method]:
         (shap.SamplingExplainer, "shap_values"): _with_options(shap_kernel.sampling_values),
         (shap.ExactExplainer, "__call__"): _with_options(shap_masked.exact_call),
         (shap.PermutationExplainer, "__call__"): _with_options(shap_masked.permutation_call),
+        (shap.PartitionExplainer, "__call__"): _with_options(shap_partition.partition_call),
         (shap.LinearExplainer, "__call__"): _with_options(shap_masked.linear_call),
         (shap.LinearExplainer, "shap_values"): _with_options(shap_masked.linear_values),
     }

@@ -21,12 +21,14 @@ from gpushap.results.building import squeeze_output
 from gpushap.runtime.settings import resolve_settings
 from gpushap_kernels.arrays import Array
 
-_FEWEST_ORDERS = 2
+
+class _WithoutErrors(PermutationExplainer):
+    _fewest_orders = 1
 
 
 def exact_call(explainer: Any, call: Arguments, options: Options) -> Any:
     decline_if_overridden(explainer, shap.ExactExplainer, "explain_row")
-    job, order = _Job(explainer, call), call["interactions"]
+    job, order = TableCall(explainer, call), call["interactions"]
     count, budget = job.background.shape[1], call["max_evals"]
     decline_if(
         count > MOST_PLAYERS or (budget not in (None, "auto") and budget < 2**count),
@@ -45,14 +47,14 @@ def exact_call(explainer: Any, call: Arguments, options: Options) -> Any:
 def permutation_call(explainer: Any, call: Arguments, options: Options) -> Any:
     decline_if_overridden(explainer, shap.PermutationExplainer, "explain_row")
     decline_if(call["error_bounds"], "error_bounds=True")
-    job = _Job(explainer, call)
+    job = TableCall(explainer, call)
     count = job.background.shape[1]
     orders = (20 * count if call["max_evals"] == "auto" else int(call["max_evals"])) // (2 * count + 1)
     decline_if(orders < 1, f"max_evals is too small for one order of {count} features")
-    budget = {"nsamples": 2 * count * max(orders, _FEWEST_ORDERS), "seed": next_seed()}
+    budget = {"nsamples": 2 * count * orders, "seed": next_seed()}
     names = getattr(explainer.model, "output_names", None)
     return job.explanation(
-        *job.solve(PermutationExplainer, options | budget), None if names is None else np.array(names)
+        *job.solve(_WithoutErrors, options | budget), None if names is None else np.array(names)
     )
 
 
@@ -83,23 +85,23 @@ def linear_call(explainer: Any, call: Arguments, options: Options) -> Any:
     )
 
 
-class _Job:
+class TableCall:
     """A call of an explainer that evaluates the model. As in shap, the model is given float64 tables."""
 
-    def __init__(self, explainer: Any, call: Arguments) -> None:
+    def __init__(self, explainer: Any, call: Arguments, kind: type = shap.maskers.Independent) -> None:
         self._explainer, self._started, self._silent = explainer, time.time(), call["silent"]
         masker = explainer.masker
-        decline_if(type(masker) is not shap.maskers.Independent, f"the masker is a {type(masker).__name__}")
+        decline_if(type(masker) is not kind, f"the masker is a {type(masker).__name__}")
         decline_if(type(explainer.model) is not shap.models.Model, "the model is one of shap's own")
         decline_if(call["main_effects"], "main_effects=True")
-        self._X, self.link = _only_table(explainer, call), _link(explainer)
+        self._X, self.link = _only_table(explainer, call), link_of(explainer)
         self.function = as_function(explainer.model.inner_model)
         names = masker.feature_names if masker.output_dataframe else None
         cells, places = aligned(self._X, names)
         self.rows, self.background = Rows(_floats(cells), places), _floats(masker.data)
         if names is not None:
             self.background = pd.DataFrame(self.background, columns=names)
-        self._output_shape = explainer.model(self.background.copy()).shape[1:]
+        self.output_shape = explainer.model(self.background[:2].copy()).shape[1:]
 
     def solve(self, kind: type, options: Options) -> tuple[Array, Any]:
         engine = kind(
@@ -113,7 +115,7 @@ class _Job:
         return engine.shap_values(self.rows.cells), engine.expected_value
 
     def explanation(self, values: Array, base: Any, output_names: Array | None = None) -> Any:
-        values, base = values[:, self.rows.places], np.reshape(base, self._output_shape)
+        values, base = values[:, self.rows.places], np.reshape(base, self.output_shape)
         return _explanation(self._explainer, self._X, values, base, self._started, output_names=output_names)
 
 
@@ -124,11 +126,12 @@ def _only_table(explainer: Any, call: Arguments) -> Any:
         "the data is not one dense table",
     )
     decline_if(not len(tables[0]), "the data has no rows")
-    decline_if(explainer.output_names is not None, "output_names")
+    is_packed_here = not isinstance(explainer, shap.PartitionExplainer)
+    decline_if(is_packed_here and explainer.output_names is not None, "output_names")
     return tables[0]
 
 
-def _link(explainer: Any) -> str:
+def link_of(explainer: Any) -> str:
     if explainer.link is shap.links.identity:
         return "identity"
     decline_if(explainer.link is not shap.links.logit, "a custom link")

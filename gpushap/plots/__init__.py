@@ -1,4 +1,4 @@
-"""Plots in matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots in matplotlib. Each draws on `ax`, or on a new figure, and returns the axes. `text` gives HTML."""
 
 import importlib.util
 
@@ -24,6 +24,7 @@ from gpushap.plots.paths import decision
 from gpushap.plots.rankings import h_statistic, permutation_importance
 from gpushap.plots.stacked import stacked_force
 from gpushap.plots.swarm import beeswarm
+from gpushap.plots.tokens import text
 from gpushap.plots.violins import violin
 from gpushap.utils import initjs
 
@@ -51,6 +52,7 @@ __all__ = [
     "scatter",
     "stacked_force",
     "surrogate_tree",
+    "text",
     "violin",
     "waterfall",
 ]

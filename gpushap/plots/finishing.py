@@ -59,7 +59,7 @@ def plot(
 
 
 def _ours(value: Any) -> Any:
-    return as_explanation(value) if is_shaps(value) else value
+    return as_explanation(value) if is_shaps(value) and getattr(value.data, "ndim", 0) <= 2 else value
 
 
 def _marks(ax: Axes) -> list[Any]:

@@ -5,7 +5,8 @@ What no longer adds up to a prediction has NaN for its base values, so that none
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,6 +23,28 @@ _Binary = Callable[[Any, Any], Any]
 
 def _binary(function: _Binary, is_reflected: bool = False) -> _Binary:
     return lambda self, other: _combined(self, other, function, is_reflected)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`Explanation.argsort.flip[:k]`, on the class: shap's way to ask for each row's top outputs."""
+
+    keys: tuple[Any, ...] = ()
+    __iter__ = None  # or indexing would make it an endless sequence
+
+    @property
+    def flip(self) -> "Ranking":
+        return self[::-1]
+
+    def __getitem__(self, key: Any) -> "Ranking":
+        return Ranking((*self.keys, key))
+
+    def apply(self, e: "Explanation") -> "Explanation":
+        return reduce(operator.getitem, self.keys, e.argsort)
+
+
+class _Sorting(property):
+    flip, __getitem__, __iter__ = Ranking().flip, staticmethod(Ranking().__getitem__), None
 
 
 class Arithmetic:
@@ -41,7 +64,7 @@ class Arithmetic:
         """The values' magnitudes."""
         return _derived(self, abs(self.values), f"|{self.operation or 'attribution'}|")
 
-    @property
+    @_Sorting
     def argsort(self: Any) -> "Explanation":
         """The positions that would sort the values along their last axis. It serves as an index."""
         return replace(_derived(self, self.values.argsort(), "position"), scale=None)

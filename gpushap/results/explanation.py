@@ -21,7 +21,10 @@ from gpushap.validation import find_name, require_choice, whole_number
 from gpushap_kernels.arrays import AnyArray, Array
 
 # The diagnostics that have those axes, after that of the rows.
-BY_FEATURE, BY_OUTPUT = ("step", "low", "high"), ("step", "r_squared", "model_output")
+BY_FEATURE, BY_OUTPUT = (
+    ("step", "low", "high"),
+    ("step", "r_squared", "model_output", "output_index", "additivity_gap"),
+)
 _ARRAYS = ("values", "base_values", "error_std", "pair_values", "omitted")
 
 
@@ -282,6 +285,8 @@ class Explanation(Arithmetic):
 def as_explanation(result: Any, or_else: str = "") -> Explanation:
     if is_shaps(result):
         return Explanation(result)
+    if isinstance(flat := getattr(result, "flat", None), Explanation):
+        return flat
     if not isinstance(result, Explanation):
         kind = f"{type(result).__module__.partition('.')[0]}.{type(result).__name__}"
         raise InputError(f"expected a gpushap Explanation, as explainer(X) returns{or_else}, not a {kind}")
@@ -305,6 +310,16 @@ def with_all_axes(e: Explanation) -> Explanation:
             axes=("row", "feature", *e.axes[1:]),
         )
     return e
+
+
+def with_output_axis(e: Explanation) -> Explanation:
+    """For a result of one output."""
+
+    def widened(array: AnyArray) -> AnyArray:
+        return array[..., None]
+
+    diagnostics = e._diagnostics(BY_OUTPUT, widened)
+    return replace(e, **e._each(_ARRAYS, widened), diagnostics=diagnostics, axes=(*e.axes, "output"))
 
 
 def all_on_host(e: Explanation) -> Explanation:

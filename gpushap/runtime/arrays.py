@@ -25,8 +25,12 @@ def beside(other: AnyArray, array: AnyArray, dtype: Any = None) -> AnyArray:
     return placed(array, runtime.is_device_array(other), dtype)
 
 
+def is_tensor(array: object) -> bool:
+    return hasattr(array, "requires_grad") and hasattr(array, "detach")
+
+
 def on_host(array: Any) -> Any:
     """A CuPy array, or a tensor on either device, as a NumPy array; anything else unchanged."""
-    if hasattr(array, "requires_grad") and hasattr(array, "detach"):
+    if is_tensor(array):
         return array.detach().cpu().numpy()
     return runtime.to_host(array) if runtime.is_device_array(array) else array

@@ -164,7 +164,7 @@ def test_a_masker_keeps_all_its_rows_unless_asked():
 @pytest.mark.parametrize(
     "code",
     [
-        "shap.DeepExplainer",
+        "shap.AdditiveExplainer",
         "shap.datasets",
         "shap.plots.embedding",
         "shap.maskers.Impute",

@@ -185,19 +185,13 @@ class OwnSolver(shap.KernelExplainer):
         return tuple(2 * part for part in super().solve(*args))
 
 
-def words(texts):
-    return np.array([text.count("good") for text in texts], float)
-
-
 def with_holes(rows):
     return np.where(rows[:, 0] > 0, np.nan, rows[:, 1])
 
 
 GROUPED = DenseData(B, ["ab", "cde"], [np.array([0, 1]), np.array([2, 3, 4])])
 LEFT = {
-    "no such method": lambda: (
-        shap.Explainer(words, shap.maskers.Text())(["a good day", "not so good"]).values
-    ),
+    "no such method": lambda: shap.AdditiveExplainer(lambda x: x.sum(axis=1), shap.maskers.Independent(B))(A),
     "the masker is a Partition": lambda: shap.ExactExplainer(cubic, shap.maskers.Partition(B))(A),
     "the masker is a function": lambda: shap.Explainer(cubic, lambda mask, x: (x * mask)[None], seed=0)(A),
     "error_bounds": lambda: shap.PermutationExplainer(cubic, B, seed=0)(A, error_bounds=True),

@@ -4,7 +4,7 @@ Up to 128 samples go down a tree together as a bit set of two words, which parts
 trees share one queue, so the processor works on many nodes at once and has no turn to predict.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -143,7 +143,8 @@ def _visit(
     nodes, queue, children, width = forest.nodes, scratch.queue, scratch.children, forest.value.shape[1]
     reached = np.uint64(0)
     for i in range(count):
-        node, output = np.int64(item(queue, 4 * (head + i))), np.int64(item(queue, 4 * (head + i) + 1))
+        node = np.int64(item(queue, 4 * (head + i)))
+        output: Any = np.int64(item(queue, 4 * (head + i) + 1))
         first, second = item(queue, 4 * (head + i) + 2), item(queue, 4 * (head + i) + 3)
         child = item(nodes, 4 * node + CHILD)
         if child >= 0:
@@ -195,7 +196,8 @@ def _walk_bundles(
             _ALL >> np.uint64(128 - count) if count > 64 else ~_ALL,
         )
         for first in range(0, len(forest.roots), _TREES):
-            head, tail = np.int64(0), min(_TREES, len(forest.roots) - first)
+            head: Any = np.int64(0)  # no literal, for which `_visit` would be compiled apart
+            tail = min(_TREES, len(forest.roots) - first)
             for tree in range(tail):
                 _write(queue, tree, forest.roots[first + tree, 0], forest.roots[first + tree, 1], *everyone)
             while head < tail:

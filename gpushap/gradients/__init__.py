@@ -1,0 +1,1 @@
+"""Expected gradients of PyTorch models."""
