@@ -28,7 +28,7 @@ EXAMPLES = {
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
 # FACET's example runs in consumers/test_facet.py, and shapiq needs Python 3.12.
-OPTIONAL = ("facet", "shapiq")
+OPTIONAL = ("facet", "shapiq", "torch")
 
 
 def setting(page):
