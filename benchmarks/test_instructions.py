@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import xgboost
 
 from benchmarks import workloads
 from benchmarks.test_coalitions import workload
@@ -92,7 +93,8 @@ def reached_leaves(model, background, row):
         KernelExplainer(model, background, device="cpu")(row)
     coalitions = np.concatenate([call.args[1] for call in worth.call_args_list])
     samples = np.where(coalitions[:, None], row, background).reshape(-1, len(row))
-    return model.apply(samples).astype(np.int16).reshape(len(coalitions), len(background), -1)
+    leaves = model.get_booster().predict(xgboost.DMatrix(samples), pred_leaf=True, validate_features=False)
+    return leaves.astype(np.int16).reshape(len(coalitions), len(background), -1)
 
 
 def parents_of(model):

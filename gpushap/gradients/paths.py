@@ -13,8 +13,8 @@ from gpushap.runtime.memory import free_memory
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.threads import row_slices
 
-# A small network is fastest while its activations stay in the cache, and a large one needs a few samples.
-_CPU_TILE_BYTES, _FEWEST_SAMPLES, _GPU_TILE_BYTES = 2**23, 8, 2**32
+# A small network is fastest while its activations stay in the cache, and a large one on dozens of samples.
+_CPU_TILE_BYTES, _FEWEST_SAMPLES, _GPU_TILE_BYTES = 2**23, 64, 2**32
 
 
 class Paths:

@@ -188,7 +188,7 @@ def test_a_wrong_kind_of_answer_is_named(model, cause):
     [
         (np.ones((2, 3)), np.ones((2, 4)), "3 columns, but the model takes 4"),
         (np.ones((2, 3)), np.ones((0, 3)), "background is empty"),
-        (np.ones((2, 3)), np.ones((2, 3, 3)), "must be a table"),
+        (np.ones((2, 3)), np.ones((2, 3, 3)), r"shape \(rows, 3, 3\), not \(2, 3\)"),
         (pd.DataFrame({"b": [1]}), pd.DataFrame({"a": [1]}), "missing the model's column 'a'"),
         (pd.DataFrame({"a": ["x"]}), pd.DataFrame({"a": [1]}), "column 'a': 'x' is not a number"),
         (pd.DataFrame({"a": [2**60 + 1]}), pd.DataFrame({"a": [1]}), r"beyond 2\*\*53"),
