@@ -1,8 +1,4 @@
-"""Computes a job's parts on Dask workers.
-
-The process that started the job still reads and writes every file. So workers need no shared disk, and one
-that is lost, or only seems to be, cannot leave anything in the folder.
-"""
+"""Starts or joins a Dask cluster, and runs a job's tasks on it."""
 
 import importlib.metadata
 import logging
@@ -11,10 +7,11 @@ import pickle
 import threading
 import uuid
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from gpushap.batch.recipe import Recipe
@@ -35,6 +32,7 @@ except ImportError as error:
     raise InputError(f"a cluster needs Dask ({error}): install gpushap[dask]") from None
 
 _LOOPBACK = "127.0.0.1"
+_RECOUNT = 8  # tasks, after which the workers are counted again
 # A terminal sends Ctrl-C to every process of the job. The one that started the workers closes them.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _log = logging.getLogger("gpushap")
@@ -56,8 +54,14 @@ class _Resident(distributed.WorkerPlugin):
         return self._recipe.explain(self._explainer, part)
 
 
-def _explain_part(plugin: str, pickled: bytes) -> Explanation:
-    return distributed.get_worker().plugins[plugin].explain(pickle.loads(pickled))
+def explain_part(plugin: str, part: Part) -> Explanation:
+    """On a worker. The plugin is gone once its job has been stopped."""
+    return distributed.get_worker().plugins[plugin].explain(part)
+
+
+def _call(parcel: bytes) -> Any:
+    function, item = pickle.loads(parcel)
+    return function(item)
 
 
 def _describe_worker(device: str) -> tuple[str, str]:
@@ -70,34 +74,64 @@ class Cluster:
     device: str
     threads: int  # for each task
 
-    def compute(self, recipe: Recipe, parts: Iterable[Part]) -> Generator[Explained, None, None]:
+    @property
+    def slots(self) -> int:
+        return max(sum(self.client.nthreads().values()), 1)
+
+    @contextmanager
+    def holding(self, recipe: Recipe) -> Iterator[str]:
+        """Gives the name under which each worker has the model."""
         name = f"gpushap-{uuid.uuid4().hex}"
         self.client.register_plugin(_Resident(recipe.on(self.device, n_jobs=self.threads)), name=name)
-        running: deque[tuple[Part, Any]] = deque()
         try:
-            for part in parts:
-                # Pickled here, or Dask would search the part for tasks and rebuild it.
-                key, parcel = f"{name}-{part.first_row}", pickle.dumps(replace(part, kept=None), protocol=5)
-                running.append((part, self.client.submit(_explain_part, name, parcel, key=key)))
-                while len(running) > 2 * max(sum(self.client.nthreads().values()), 1):
+            yield name
+        finally:
+            if self.client.status == "running":  # the scheduler may be what was lost
+                self.client.unregister_worker_plugin(name)
+
+    def map(
+        self, function: Callable[[Any], Any], items: Iterable[Any], ahead: int = 16
+    ) -> Generator[Any, None, None]:
+        """In order, with at most `ahead` tasks waiting for each of the workers' threads."""
+        running: deque[tuple[Any, Any]] = deque()
+        try:
+            for number, item in enumerate(items):
+                if not number % _RECOUNT:
+                    most = ahead * self.slots
+                # Pickled here, or Dask would search the item for tasks and rebuild it.
+                parcel, key = pickle.dumps((function, item), protocol=5), f"gpushap-{uuid.uuid4().hex}"
+                task = self.client.submit(_call, parcel, key=key, priority=-number)
+                running.append((getattr(item, "first_row", None), task))
+                while len(running) > most:
                     yield _collect(*running.popleft())
             while running:
                 yield _collect(*running.popleft())
         except (CancelledError, CommClosedError, ClosedClientError) as error:
             raise ConnectionError(f"the Dask scheduler was lost ({error})") from None
         finally:
-            if self.client.status == "running":  # the scheduler may be what was lost
+            if self.client.status == "running":
                 self.client.cancel([future for _, future in running])
-                self.client.unregister_worker_plugin(name)
+
+    def compute(self, recipe: Recipe, parts: Iterable[Part]) -> Generator[Explained, None, None]:
+        """For workers that cannot see the files: each part's rows go to them, and its values come back."""
+        waiting: deque[Part] = deque()
+
+        def sent() -> Iterator[Part]:
+            for part in parts:
+                waiting.append(part)
+                yield replace(part, kept=None)
+
+        with self.holding(recipe) as name, closing(self.map(partial(explain_part, name), sent(), 2)) as found:
+            for e in found:
+                yield waiting.popleft(), e
 
 
-def _collect(part: Part, future: Any) -> Explained:
+def _collect(first_row: int | None, future: Any) -> Any:
     try:
-        return part, future.result()
+        return future.result()
     except distributed.KilledWorker:
-        raise GpushapError(
-            f"every worker that took the part at row {part.first_row:,} died, perhaps for lack of memory"
-        ) from None
+        task = "one of the job's files" if first_row is None else f"the part at row {first_row:,}"
+        raise GpushapError(f"every worker that took {task} died, perhaps for lack of memory") from None
 
 
 @contextmanager

@@ -10,13 +10,12 @@ from gpushap.batch.gpus import on_every_gpu
 from gpushap.batch.origin import Origin
 from gpushap.batch.plan import continued, make_plan
 from gpushap.batch.recipe import Recipe
-from gpushap.batch.sources import is_path, open_model, open_sources
-from gpushap.batch.writing import Explained, fill
+from gpushap.batch.sources import column_list, is_path, label_columns, open_model, open_sources
+from gpushap.batch.writing import Crew, Explained, ThisProcess, fill
 from gpushap.errors import InputError
 from gpushap.explainers.choice import plain_options
 from gpushap.explainers.cliffs import seconds_for_a_row
 from gpushap.explainers.direct import cliff_of
-from gpushap.models.forest import Forest
 from gpushap.readers.files import require_outside
 from gpushap.readers.spelling import Spelling
 from gpushap.readers.stream import Part, Stream
@@ -71,8 +70,8 @@ def explain_file(
             'all_gpus uses the GPUs of this process, so it goes with no cluster, nor with device="cpu"'
         )
     device = "cuda" if all_gpus and device == "auto" else device
-    keep, offset, text, na, targets = map(_names, (keep, offset, text, na, target or ()))
-    features, spelling = None if features is None else _names(features), Spelling(encoding, decimal, na)
+    keep, offset, text, na, targets = map(column_list, (keep, offset, text, na, target or ()))
+    features, spelling = None if features is None else column_list(features), Spelling(encoding, decimal, na)
     chosen = options | asdict(spelling) | {"method": method, "interactions": interactions, "top_k": top_k}
     chosen |= {"keep": keep, "target": target, "offset": offset, "features": features, "text": text}
     if direction != "both":  # a job of the first release has no such option
@@ -88,7 +87,7 @@ def explain_file(
         model, background, chosen, digest_of(locate(model)).hexdigest() if is_path(model) else None
     )
     sources = open_sources(opened, data, background, spelling, features, text, (*keep, *offset, *targets))
-    labels = targets if _has_text_classes(opened) else ()
+    labels = label_columns(opened, targets)
     stream = Stream(sources.files, sources.features, (*offset, *targets), labels, keep)
 
     with _cluster(workers, scheduler, device) as cluster:
@@ -105,15 +104,20 @@ def explain_file(
         elsewhere = cluster.compute if cluster else on_every_gpu if all_gpus else None
         compute = partial(elsewhere, plan.recipe) if elsewhere else partial(_here, plan.recipe, explainer)
         with result.locked():
+            crew: Crew = ThisProcess(compute)
+            if cluster:
+                from gpushap.batch.delegation import delegated
+
+                crew = delegated(cluster, plan, stream, result) or crew
             if plan.is_slow and not result.holds_values():
-                stream.check(rows_in_a_part(plan.trial))
-            digests, total = stream.survey()
+                crew.check(stream, rows_in_a_part(plan.trial))
+            digests, total = stream.survey(crew.map)
             if not earlier and (cliff := cliff_of(explainer, bool(offset))):
                 cliff.tell(
                     total, seconds_for_a_row(lambda n: plan.recipe.explain(explainer, stream.head(n)), total)
                 )
             manifest = origin.manifest(sources, plan, digests, result)
-            return fill(result, manifest, stream, compute, total, progress)
+            return fill(result, manifest, stream, crew, total, progress)
 
 
 def _cluster(workers: int | None, scheduler: str | None, device: str) -> AbstractContextManager[Any]:
@@ -127,12 +131,3 @@ def _cluster(workers: int | None, scheduler: str | None, device: str) -> Abstrac
 def _here(recipe: Recipe, explainer: Any, parts: Iterable[Part]) -> Generator[Explained, None, None]:
     for part in parts:
         yield part, recipe.explain(explainer, part)
-
-
-def _has_text_classes(model: Any) -> bool:
-    classes = model.classes if isinstance(model, Forest) else getattr(model, "classes_", None)
-    return classes is not None and any(isinstance(label, str) for label in classes)
-
-
-def _names(given: Sequence[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(str, given))

@@ -2,6 +2,9 @@
 
 import contextlib
 import logging
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 from gpushap.batch.fingerprints import of_value
 from gpushap.batch.origin import require_same_job
@@ -19,7 +22,9 @@ def blank_receipt(manifest: Manifest) -> Receipt:
     )
 
 
-def sound_parts(folder: Folder, stored: Manifest, new: Manifest, stream: Stream) -> dict[int, Receipt | None]:
+def sound_parts(
+    folder: Folder, stored: Manifest, new: Manifest, stream: Stream, each: Callable[..., Iterable[Any]]
+) -> dict[int, Receipt | None]:
     """Those that are whole, and made from the same rows in the same way. Another job's folder is refused.
 
     The data of an unfinished job may have been mended, so it counts as the same if some part's rows are.
@@ -27,9 +32,8 @@ def sound_parts(folder: Folder, stored: Manifest, new: Manifest, stream: Stream)
     require_same_job(stored, new, folder.path, any_data=not stored.complete)
     ours, is_same_data = blank_receipt(new), stored.fingerprints["data"] == new.fingerprints["data"]
     kept, doubtful = dict[int, Receipt | None](), dict[int, Receipt]()
-    for number in sorted(folder.finished_parts()):
-        receipt = folder.receipt(number)
-        if not folder.is_whole(number, receipt) or (receipt and receipt.recipe != ours.recipe):
+    for number, receipt, is_whole in each(partial(_inspected, folder), sorted(folder.finished_parts())):
+        if not is_whole or (receipt and receipt.recipe != ours.recipe):
             _log.warning(f"{folder.part_path(number)} is damaged, and will be made again")
         elif receipt and receipt.data != ours.data:
             doubtful[number] = receipt
@@ -44,3 +48,7 @@ def sound_parts(folder: Folder, stored: Manifest, new: Manifest, stream: Stream)
     if not kept:
         require_same_job(stored, new, folder.path)
     return kept
+
+
+def _inspected(folder: Folder, number: int) -> tuple[int, Receipt | None, bool]:
+    return number, (receipt := folder.receipt(number)), folder.is_whole(number, receipt)

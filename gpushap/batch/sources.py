@@ -31,6 +31,16 @@ def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def column_list(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+def label_columns(model: Any, targets: Sequence[str]) -> Sequence[str]:
+    """The targets, if they hold text."""
+    classes = model.classes if isinstance(model, Forest) else getattr(model, "classes_", None)
+    return targets if classes is not None and any(isinstance(label, str) for label in classes) else ()
+
+
 def open_model(model: Any, method: str, allow_pickle: bool) -> Any:
     """A model for the tree engine becomes its forest, so that workers need no model library."""
     if is_path(model):

@@ -87,6 +87,10 @@ class UnseenLabels:
     def restart(self) -> None:
         self._counts, self._rows = Counter(), 0
 
+    def include(self, other: "UnseenLabels") -> None:
+        """What a worker's copy has counted."""
+        self._counts, self._rows = self._counts + other._counts, self._rows + other._rows
+
     def report(self) -> None:
         if self._counts:
             commonest = [label for label, _ in self._counts.most_common()]

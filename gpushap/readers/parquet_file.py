@@ -19,7 +19,9 @@ class ParquetFile:
     def __init__(self, path: Place, spelling: Spelling, folders: Sequence[str]) -> None:
         self.path, self._spelling = path, spelling
         with self._open() as file:
-            stored, self._rows = file.schema_arrow, file.metadata.num_rows
+            stored, self.n_rows = file.schema_arrow, file.metadata.num_rows
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            self.largest_group = max((group.num_rows for group in groups), default=0)
         pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
         self._constants = {name: value for name, value in pairs if name not in stored.names}
         self.schema = pa.schema([*stored, *(pa.field(name, pa.string()) for name in self._constants)])
@@ -43,7 +45,7 @@ class ParquetFile:
         """A digest of the file, and its rows."""
         digest = digest_of(self.path)
         digest.update(repr(self._constants).encode() * bool(self._constants))
-        return digest.hexdigest(), self._rows
+        return digest.hexdigest(), self.n_rows
 
     def batches(
         self, places: Sequence[int], start: int, n_numeric: int, floats: Collection[int] = ()

@@ -1,9 +1,15 @@
 """Many files as one table, cut into parts of a fixed number of rows."""
 
 import contextlib
+import copy
+import sys
 import zlib
-from collections.abc import Callable, Generator, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +21,8 @@ from gpushap.errors import InputError
 from gpushap.readers.features import Features, cast, plain_type
 from gpushap.readers.files import File, naming_faults
 from gpushap.readers.headers import find_columns, find_features
+from gpushap.readers.parquet_file import ParquetFile
+from gpushap.runtime.storage import Place
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,11 @@ class Stream:
             for file in files
         }
         self.unseen = list(features.unseen.values())
-        self._stamps = {file: _stamp(file) for file in files}
+        self._stamps = {file: _stamp(file) for file in files if isinstance(file.path, Place)}
+        self._before, self._stop = (
+            0,
+            sys.maxsize,
+        )  # of a piece: where its first file starts, and where it ends
         self._schema = self._common_schema()
 
     def _common_schema(self) -> pa.Schema:
@@ -70,19 +82,42 @@ class Stream:
                     ) from None
         return pa.schema(common)
 
-    def survey(self) -> tuple[list[str], int]:
-        """Each file's digest, and about how many rows there are."""
-        found = []
-        for file in self._files:
-            with naming_faults(file.path):
-                found.append(file.survey())
+    @cached_property
+    def edges(self) -> list[int] | None:
+        """Where each file starts, and where the last ends. Only Parquet says so without being read."""
+        sizes = [file.n_rows for file in self._files if isinstance(file, ParquetFile)]
+        return list(accumulate(sizes, initial=0)) if sizes else None
+
+    @property
+    def largest_group(self) -> int:
+        """The most rows that may have to be decoded on the way to a given one."""
+        return max(getattr(file, "largest_group", 0) for file in self._files)
+
+    def between(self, start: int, stop: int) -> "Stream":
+        """One that ends at `stop`, with only the files from `start` on, so that it is small to send."""
+        assert self.edges is not None
+        first = min(bisect_right(self.edges, start), len(self._files)) - 1
+        piece = copy.copy(self)
+        piece._files = self._files[first : max(bisect_left(self.edges, stop), first + 1)]
+        piece._places = {file: self._places[file] for file in piece._files}
+        piece._stamps = {file: self._stamps[file] for file in piece._files}
+        piece._before, piece._stop, piece.edges = self.edges[first], stop, None
+        return piece
+
+    def is_unchanged(self) -> bool:
+        """Also whether another machine finds the same files at those paths."""
+        return all(_stamp(file) == stamp for file, stamp in self._stamps.items())
+
+    def survey(self, each: Callable[..., Iterable[Any]] = map) -> tuple[list[str], int]:
+        """Each file's digest, and about how many rows there are. `each` may spread the work."""
+        found = list(each(_surveyed, self._files))
         return [digest for digest, _ in found], sum(rows for _, rows in found)
 
     def parts(self, rows: int, start: int = 0) -> Generator[Part, None, None]:
         """From the row `start` on. Data with no rows gives one empty part."""
         waiting: list[pa.Table] = []
         size = 0
-        for table in self._tables(start):
+        for table in self._tables(start - self._before, self._stop - self._before):
             waiting.append(table)
             size += len(table)
             while size >= rows:
@@ -99,27 +134,29 @@ class Stream:
         with contextlib.closing(self.parts(rows)) as parts:
             return next(parts)
 
-    def check(self, rows: int) -> None:
+    def check(self, rows: int, start: int = 0) -> None:
         """Reads every cell, so many rows at a time, and raises what a job would when it reached a bad one."""
-        for part in self.parts(rows):
+        for part in self.parts(rows, start):
             if self._features.schema is not None:
                 with rows_from(part.first_row):
                     as_table(part.X, self._features.schema).matrix()
 
-    def _tables(self, start: int) -> Iterator[pa.Table]:
+    def _tables(self, start: int, stop: int) -> Iterator[pa.Table]:
         for file in self._files:
             end = 0
             with naming_faults(file.path):
                 convert = self._converter(file)
                 floats = self._floats(file)
                 for row, columns in file.batches(self._places[file], start, len(self._numeric), floats):
-                    if file.path.is_local:  # an object's store is asked only at the end
+                    if getattr(file.path, "is_local", False):  # an object's store is asked only at the end
                         self._require_unchanged(file)
                     end, skip = row + len(columns[0]), max(start - row, 0)
                     if row + skip < end:
-                        yield convert([column[skip:] for column in columns], row + skip)
+                        yield convert([column[skip : stop - row] for column in columns], row + skip)
+                    if end >= stop:
+                        break
                 self._require_unchanged(file)
-            start = max(start - end, 0)
+            start, stop = max(start - end, 0), stop - end
 
     def _floats(self, file: File) -> set[int]:
         """The places of the columns of text that would only be cast to float64."""
@@ -141,7 +178,7 @@ class Stream:
         return {places[j] for j in plain if places.count(places[j]) == 1}
 
     def _require_unchanged(self, file: File) -> None:
-        if _stamp(file) != self._stamps[file]:
+        if file in self._stamps and _stamp(file) != self._stamps[file]:
             raise InputError(f"{file.path} changed while it was being read")
 
     def _converter(self, file: File) -> Callable[[list[pa.Array], int], pa.Table]:
@@ -174,6 +211,11 @@ class Stream:
             table.select(range(second, table.num_columns)).rename_columns(list(self._keep)),
             _checksum(table),
         )
+
+
+def _surveyed(file: File) -> tuple[str, int]:
+    with naming_faults(file.path):
+        return file.survey()
 
 
 def _stamp(file: File) -> tuple[int, int]:

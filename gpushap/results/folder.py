@@ -1,4 +1,4 @@
-"""The files of a result folder, and the one writer that may change them."""
+"""The files of a result folder, and the one job that may change them."""
 
 import json
 import math
@@ -25,6 +25,7 @@ from gpushap.runtime.storage import PENDING, PathLike, Place, locate
 # Readers of Parquet folders pass over names that start with "_" or ".".
 _DETAILS, _LOCK = "_details", "_lock"
 _PART, _NUMBER = re.compile(r"part-(\d{8})\.parquet"), re.compile(r"\d{8}")
+_PENDING = re.compile(PENDING + "(-[0-9a-f]{32})?")
 _MOST_PART_ROWS, _MOST_PART_CELLS = 1 << 17, 1 << 24
 
 
@@ -88,12 +89,21 @@ class Folder:
         except filelock.Timeout:
             raise InputError(f"another job is writing to {self.path}: wait for it, or stop it") from None
         with held:
+            self.sweep()
             yield
+
+    def sweep(self) -> None:
+        """Deletes what a killed writer had begun."""
+        for folder in (self.path, self.path / _DETAILS):
+            for entry in folder.entries():
+                if _PENDING.fullmatch(entry.base_name):
+                    (folder / entry.base_name).delete()
 
     def refuse_other_files(self) -> None:
         if self.path.info().type not in (FileType.NotFound, FileType.Directory):
             raise InputError(f"{self.path} is a file, but a result needs a folder")
-        others = {entry.base_name for entry in self.path.entries()} - {_LOCK, PENDING, ".DS_Store"}
+        names = {entry.base_name for entry in self.path.entries()} - {_LOCK, ".DS_Store"}
+        others = {name for name in names if not _PENDING.fullmatch(name)}
         if MANIFEST in others:
             others = {name for name in others - {MANIFEST, _DETAILS} if not _PART.fullmatch(name)}
         if others:

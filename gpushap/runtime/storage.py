@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -82,7 +83,7 @@ class Place:
             with self.system.open_output_stream(self.path, compression=None) as upload:
                 upload.write(content)
             return
-        pending = Path(self.path).with_name(PENDING)
+        pending = Path(self.path).with_name(f"{PENDING}-{uuid.uuid4().hex}")  # a folder may have many writers
         try:
             pending.parent.mkdir(parents=True, exist_ok=True)
             with pending.open("wb", buffering=1 << 16) as file:

@@ -2,10 +2,15 @@
 
 import os
 import signal
+import subprocess
+import sys
+import time
+from itertools import pairwise
 from pathlib import Path
 
 import dask.dataframe as dd
 import distributed
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +20,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpushap
 from gpushap import InputError
 from gpushap.batch.cluster import worker_specs
+from gpushap.readers.parquet_file import ParquetFile
 from gpushap.results.folder import Folder
+from gpushap.results.manifest import read_manifest
+from gpushap.runtime.storage import Place
 from tests.batch import shop
 
 TABLE = shop.table(200)
@@ -98,18 +106,104 @@ def test_a_lazy_frame_sends_the_model_once_and_numbers_rows_throughout(client, t
     assert max(arrivals(client, tmp_path / "log")) == 1
 
 
-def test_a_job_survives_a_killed_worker(client, run, monkeypatch):
-    unbroken, victim = run("here"), min(client.run(os.getpid).values())
-    write = Folder.write_part
+def fatal_model(log):
+    """Kills the first worker that has called it 12 times."""
 
-    def write_and_kill(folder, number, *arguments):
-        if number == 3:
-            os.kill(victim, signal.SIGKILL)
-        write(folder, number, *arguments)
+    def model(rows, calls=[], parent=os.getpid()):  # noqa: B006, B008 (each worker has a copy)
+        calls.append(len(rows))
+        if os.getpid() != parent and len(calls) == 12 and not log.exists():
+            log.write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return (rows["unit price"] * rows["count"]).to_numpy()
 
-    monkeypatch.setattr(Folder, "write_part", write_and_kill)
-    assert run("out", scheduler=client.scheduler.address) == unbroken
-    assert victim not in client.run(os.getpid).values()
+    return model
+
+
+@pytest.mark.parametrize("data", ["data.parquet", "data.csv"])
+def test_a_job_survives_a_killed_worker(data, client, run, tmp_path):
+    TABLE.to_csv(tmp_path / "data.csv", index=False)
+    model, options = fatal_model(tmp_path / "log"), {"background": X[:3], "data": data, "part_rows": 5}
+    assert run("out", model, scheduler=client.scheduler.address, **options) == run("here", model, **options)
+    assert int((tmp_path / "log").read_text()) not in client.run(os.getpid).values()
+
+
+@pytest.fixture
+def lake(tmp_path):
+    """Files and row groups that end within parts and at their edges, and empty files."""
+    (tmp_path / "lake").mkdir()
+    for number, (start, stop) in enumerate(pairwise([0, 0, 7, 30, 30, 31, 120, 197, 197])):
+        TABLE[start:stop].to_parquet(tmp_path / f"lake/{number}.parquet", row_group_size=13)
+    return "lake"
+
+
+@pytest.mark.parametrize("part_rows", [3, 10, 1000])
+def test_workers_read_and_write_the_parts_of_one_machine(part_rows, client, run, lake, tmp_path, monkeypatch):
+    options = {"data": lake, "part_rows": part_rows, "top_k": 2}
+    expected = run("here", **options)
+    for owner, name in ((Folder, "write_part"), (Folder, "is_whole"), (ParquetFile, "survey")):
+        monkeypatch.delattr(owner, name)  # in the client alone
+    assert run("out", scheduler=client.scheduler.address, **options) == expected
+    parts = sorted((tmp_path / "out").glob("part-*"))
+    parts[0].write_bytes(b"damaged")
+    for part in parts[2::3]:
+        part.unlink()
+    untouched = {part: part.stat().st_mtime_ns for part in parts[1::3]}
+    assert run("out", scheduler=client.scheduler.address, **options) == expected
+    assert untouched == {part: part.stat().st_mtime_ns for part in untouched}
+    assert len(gpushap.load(tmp_path / "out")) == 197 and not list(tmp_path.rglob("_pending*"))
+
+
+def test_workers_write_a_result_of_no_rows(client, run, lake):
+    options = {"data": "lake/0.parquet"}
+    assert run("out", scheduler=client.scheduler.address, **options) == run("here", **options)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "cause"), [("data.parquet", "the data"), ("_pending", "the result folder")]
+)
+def test_rows_pass_through_the_client_if_a_worker_cannot_see_the_storage(hidden, cause, client, run, caplog):
+    def blind():
+        Place.sees = Place.info
+        Place.info = lambda place: (place / "elsewhere" if hidden in place.path else place).sees()
+
+    one = [min(client.nthreads())]
+    client.run(blind, workers=one)
+    try:
+        with caplog.at_level("INFO", "gpushap"):
+            assert run("out", scheduler=client.scheduler.address) == run("here")
+    finally:
+        client.run(lambda: setattr(Place, "info", Place.sees), workers=one)
+    assert f"a worker does not see {cause}" in caplog.text
+
+
+def test_workers_count_each_unseen_label_once(client, run, tmp_path, caplog):
+    model = lightgbm.LGBMRegressor(n_estimators=2, verbose=-1).fit(X, shop.target(X))
+    TABLE.assign(region=["EU", "Mars"] * 100).to_parquet(tmp_path / "new.parquet")
+    run("out", model, data="new.parquet", scheduler=client.scheduler.address)
+    assert "100 of the 200 rows" in caplog.text
+
+
+def test_a_killed_clients_job_resumes(client, run, tmp_path):
+    shop.booster().save_model(tmp_path / "model.json")
+    options = ["--scheduler", client.scheduler.address, "--part-rows", "1", "--keep", "id", "--device", "cpu"]
+    command = [
+        sys.executable,
+        "-m",
+        "gpushap",
+        "explain",
+        "model.json",
+        "data.parquet",
+        "-o",
+        "out",
+        *options,
+    ]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as job:
+        while job.poll() is None and not list(tmp_path.glob("out/part-*")):
+            time.sleep(0.005)
+        job.kill()
+    assert not read_manifest(tmp_path / "out").complete
+    options = {"model": tmp_path / "model.json", "part_rows": 1}
+    assert run("out", scheduler=client.scheduler.address, **options) == run("here", **options)
 
 
 def test_a_job_can_start_its_own_cluster(run):

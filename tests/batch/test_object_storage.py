@@ -156,3 +156,12 @@ def test_an_unknown_scheme_is_never_a_local_folder(address, tmp_path, monkeypatc
     with pytest.raises(InputError, match="unknown scheme 'hdfs2'"):
         gpushap.explain(shop.forest(), TABLE[shop.FEATURES]).save(address)
     assert not list(tmp_path.iterdir())
+
+
+def test_workers_read_and_write_objects_themselves(bucket, monkeypatch):
+    run(bucket, out="here")
+    monkeypatch.delattr(Folder, "write_part")  # in the client alone
+    assert run(bucket, workers=1) == len(TABLE)
+    for number in range(5):
+        ours, theirs = (Folder(f"{bucket}/{out}").part_path(number).read() for out in ("out", "here"))
+        assert ours == theirs
