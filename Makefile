@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test torch test-pretrained test-consumers test-floors lint benchmark
+.PHONY: demo test torch test-pretrained test-spark test-consumers test-floors lint benchmark
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,10 @@ torch: $(VENV)/has-test
 # Real text and image models, which are downloaded from the Hugging Face hub.
 test-pretrained: torch $(VENV)/has-pretrained
 	$(BIN)/pytest tests/pretrained $(ARGS)
+
+# A real cluster of two executors on this machine, which needs Java 17 or newer.
+test-spark: $(VENV)/has-spark-tests
+	$(BIN)/pytest tests/spark $(ARGS)
 
 # Libraries that compute with shap pin older packages, so they get an environment of their own.
 test-consumers:

@@ -18,8 +18,13 @@ def explain(
 
     `method` is "auto", "tree", "linear", "exact", "kernel", "permutation", "sampling", "partition" or
     "gradient". Only tree models and text pipelines need no background, which may also be a masker or a
-    tokenizer. `options` go to the explainer or to its call. A Dask frame gives a lazy Dask frame.
+    tokenizer. `options` go to the explainer or to its call. A Dask or Spark frame gives a lazy one. With
+    Spark's, `keep`, `top_k`, `direction` and `features` are as in `explain_file`.
     """
+    if library_of(type(X)) == "pyspark":
+        from gpushap.batch.spark import explain_spark
+
+        return explain_spark(model, X, background, method, device, **without_none(options))
     call_options = without_none({name: options.pop(name, None) for name in _CALL_OPTIONS})
     if (interactions := read_interactions(call_options.pop("interactions", False))) is not False:
         call_options["interactions"] = interactions

@@ -27,7 +27,7 @@ EXAMPLES = {
     for name, page in PAGES.items()
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
-# FACET's example runs in consumers/test_facet.py, and shapiq needs Python 3.12.
+# FACET's example runs in consumers/test_facet.py and Spark's in spark/test_frames.py. shapiq needs Python 3.12.
 OPTIONAL = ("facet", "shapiq", "torch")
 
 
@@ -78,7 +78,7 @@ def run(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", sorted(EXAMPLES.keys() - {"gpu", "models", "tutorial"}))
+@pytest.mark.parametrize("page", sorted(EXAMPLES.keys() - {"gpu", "models", "spark", "tutorial"}))
 def test_a_pages_examples_run(page, run):
     run(page)
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpushap.data.alignment import aligned
+from gpushap.data.table import is_spark_frame
 from gpushap.errors import InputError, listed
 from gpushap.results.cohorts import checked_labels, labels_for
 from gpushap.results.explanation import Explanation, as_explanation, with_all_axes
@@ -41,6 +42,10 @@ def labelled_blocks(result: Result, by: Any) -> Iterator[tuple[Explanation, pd.S
 
 
 def _parts(result: Result, by: Any) -> Iterator[tuple[Explanation, pd.Series | None]]:
+    if is_spark_frame(result):
+        raise InputError(
+            "only importance and drift take a Spark frame: for this, explain a sample of the rows in memory"
+        )
     if not isinstance(result, str | os.PathLike):
         e = with_all_axes(as_explanation(result, ", or a result folder"))
         yield e, None if by is None else labels_for(e, by)

@@ -1,13 +1,17 @@
 """What changed between two results of one model: two periods, say."""
 
 import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpushap.analysis.blocks import Output, Result, blocks, one_output, plain
 from gpushap.analysis.shortlist import Shortlist, lottery
+from gpushap.data.table import is_spark_frame
 from gpushap.errors import InputError
 from gpushap.results.arithmetic import alike
 from gpushap.results.explanation import Explanation
@@ -21,10 +25,10 @@ def drift(before: Result, after: Result, *, output: Output = None) -> pd.DataFra
     """Which features moved the mean prediction, and how their attributions' distributions changed.
 
     There is a row for each feature, with the largest `mean_change` first. Those add up to the change in the
-    mean prediction, less that in the base value. The results are Explanations or folders, on one scale.
+    mean prediction, less that in the base value. The results are Explanations, folders or Spark frames,
+    on one scale.
     """
-    streams = [(one_output(plain(block), output) for block in blocks(result)) for result in (before, after)]
-    first, other = map(next, streams)
+    (first, measure), (other, measure_other) = (_opened(result, output) for result in (before, after))
     alike(first, other)
     if first.output_names != other.output_names:
         raise InputError(
@@ -32,10 +36,8 @@ def drift(before: Result, after: Result, *, output: Output = None) -> pd.DataFra
         )
     if (first.scale is None) != (other.scale is None):
         warn(f"one result does not record its scale, so it is taken to be {first.scale or other.scale}")
-    old, new = _Period(first), _Period(alike(first, other))
-    for period, head, rest in zip((old, new), (first, other), streams, strict=True):
-        for block in itertools.chain([head], rest):
-            period.add(alike(first, block))
+    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.feature_names) + 1)
+    old, new = (_Period(*each(first, size)) for each in (measure, measure_other))
 
     errors = np.sqrt(old.variances / old.n_rows + new.variances / new.n_rows)
     count, columns = len(first.feature_names), dict[str, Array]()
@@ -44,7 +46,7 @@ def drift(before: Result, after: Result, *, output: Output = None) -> pd.DataFra
         columns |= {f"{name}_change": (new.means - old.means)[own], f"{name}_change_se": errors[own]}
     columns |= {"std_before": np.sqrt(old.variances[:count]), "std_after": np.sqrt(new.variances[:count])}
     columns["distance"], columns["distance_se"] = np.transpose(
-        list(map(_distance, old.sample(), new.sample()))
+        list(map(_distance, np.sort(old.sample), np.sort(new.sample)))
     )
     table = pd.DataFrame(columns, pd.Index(first.feature_names, name="feature"))
     table = table.sort_values("mean_change", key=abs, ascending=False, kind="stable")
@@ -59,33 +61,37 @@ def drift(before: Result, after: Result, *, output: Output = None) -> pd.DataFra
     return table
 
 
-class _Period:
+class _Period(NamedTuple):
     """The moments of each feature's attribution, of its magnitude, the base value and the prediction."""
 
-    def __init__(self, first: Explanation) -> None:
-        count = len(first.feature_names)
-        self.n_rows, self.means, self._squares = 0, np.zeros(2 * count + 2), np.zeros(2 * count + 2)
-        self._sample = Shortlist(min(_SAMPLE_ROWS, _SAMPLE_CELLS // count + 1))
+    n_rows: int
+    means: Array
+    variances: Array
+    sample: Array  # (features, rows)
 
-    def add(self, block: Explanation) -> None:
+
+def _opened(result: Result, output: Output) -> tuple[Explanation, Callable[[Explanation, int], Any]]:
+    """Its first rows, and a function of the features' order and the sample's size that measures it."""
+    if is_spark_frame(result):
+        from gpushap.analysis.spark_results import SparkResult
+
+        return (frame := SparkResult(result)).head(output), frame.moments
+    stream = (one_output(plain(block), output) for block in blocks(result))
+    return (head := next(stream)), partial(_measured, itertools.chain([head], stream))
+
+
+def _measured(stream: Iterable[Explanation], like: Explanation, size: int) -> _Period:
+    n_rows, sample, (means, squares) = 0, Shortlist(size), np.zeros((2, 2 * len(like.feature_names) + 2))
+    for block in (alike(like, block) for block in stream):
         parts = block.values.T, np.abs(block.values.T), block.base_values, block.base_values + block._total
         lines = np.vstack(parts, dtype=np.float64)
-        means, total = lines.mean(axis=1), self.n_rows + len(block)
-        lines -= means[:, None]
-        self._squares += (
-            np.einsum("ij,ij->i", lines, lines) + (means - self.means) ** 2 * self.n_rows * len(block) / total
-        )
-        self.means += (means - self.means) * len(block) / total
-        self._sample.add(replace(block, inputs=None, row_labels=None), lottery(np.arange(self.n_rows, total)))
-        self.n_rows = total
-
-    @property
-    def variances(self) -> Array:
-        return self._squares / (self.n_rows - 1 or np.nan)
-
-    def sample(self) -> Array:
-        """(features, rows), each line sorted."""
-        return np.sort(self._sample.rows().values.T, axis=1)
+        own, total = lines.mean(axis=1), n_rows + len(block)
+        lines -= own[:, None]
+        squares += np.einsum("ij,ij->i", lines, lines) + (own - means) ** 2 * n_rows * len(block) / total
+        means += (own - means) * len(block) / total
+        sample.add(replace(block, inputs=None, row_labels=None), lottery(np.arange(n_rows, total)))
+        n_rows = total
+    return _Period(n_rows, means, squares / (n_rows - 1 or np.nan), sample.rows().values.T)
 
 
 def _distance(old: Array, new: Array) -> tuple[float, float]:

@@ -9,11 +9,11 @@ import dask.dataframe as dd
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from gpushap.batch.recipe import stored_pairs
+from gpushap.batch.recipe import require_same_pairs, stored_pairs
 from gpushap.data.cells import rows_from
 from gpushap.errors import InputError
 from gpushap.results.layout import layout_of, to_arrow
-from gpushap.validation import is_whole, whole_number
+from gpushap.validation import whole_number
 
 
 def explain_dask(
@@ -31,11 +31,7 @@ def explain_dask(
         raise InputError(
             f"of Dask's collections only a DataFrame can be explained, not this {type(X).__name__}"
         )
-    if is_whole(interactions):
-        raise InputError(
-            "each partition would choose other strongest pairs: rank them on a sample, with "
-            "gpushap.explain(model, X.head(10_000), interactions=k).pairs, and pass that list"
-        )
+    require_same_pairs(interactions, "X.head(10_000)")
     beside = {name: column for name, column in (("y", y), ("offset", offset)) if column is not None}
     for name, column in beside.items():
         if not isinstance(column, dd.Series | dd.DataFrame) or column.npartitions != X.npartitions:

@@ -10,6 +10,7 @@ from gpushap.explainers import choice
 from gpushap.explainers.tree import TreeExplainer
 from gpushap.readers.stream import Part
 from gpushap.results.explanation import Explanation
+from gpushap.validation import is_whole
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,12 @@ def stored_pairs(explainer: Any, X: Any) -> list[list[int]] | None:
     """The entries of an interaction matrix that get a column, or None for all, as a Pipeline's have."""
     is_bare = isinstance(explainer, TreeExplainer) and explainer._features.counts_in == "rows"
     return explainer.interacting_pairs(X).tolist() if is_bare else None
+
+
+def require_same_pairs(interactions: Any, sample: str) -> None:
+    """For a lazy frame. `sample` is the code that takes some of its rows."""
+    if is_whole(interactions):
+        raise InputError(
+            "each partition would choose other strongest pairs: rank them on a sample, with "
+            f"gpushap.explain(model, {sample}, interactions=k).pairs, and pass that list"
+        )

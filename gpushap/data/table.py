@@ -78,6 +78,10 @@ def as_table(X: Any, schema: Schema) -> Table:
                 f"this {type(X).__name__} has an offset, which applies only to a tree explainer's rows"
             )
         return as_table(opened(X, schema.absent_is_missing), schema)
+    if is_spark_frame(X):
+        raise InputError(
+            "a Spark frame can only be the rows of gpushap.explain, or the background of such rows"
+        )
     if isinstance(X, pd.Series):
         row = pd.DataFrame(
             X.to_numpy()[None], None if X.name is None else pd.Index([X.name]), X.index, copy=False
@@ -93,6 +97,10 @@ def as_table(X: Any, schema: Schema) -> Table:
     if runtime.is_device_array(X):
         return _from_matrix(runtime.as_device_array(X), schema, on_device=True)
     return _from_array(_converted(_as_array, X), schema)
+
+
+def is_spark_frame(X: Any) -> bool:
+    return hasattr(type(X), "mapInArrow")
 
 
 def _converted(convert: Callable[[Any], Any], X: Any) -> Any:

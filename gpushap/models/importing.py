@@ -18,6 +18,7 @@ _IMPORTERS = [
     ("xgboost", "xgboost", ["Booster", "XGBModel"]),
     ("lightgbm", "lightgbm", ["Booster", "LGBMModel"]),
     ("catboost", "catboost", ["CatBoost"]),
+    ("spark", "pyspark.ml", ["Model"]),  # all of them, so that one without trees is refused by name
     ("sklearn.forests", "sklearn.tree", ["DecisionTreeRegressor", "DecisionTreeClassifier"]),
     ("sklearn.forests", "sklearn.ensemble", ["RandomForestRegressor", "RandomForestClassifier"]),
     ("sklearn.forests", "sklearn.ensemble", ["ExtraTreesRegressor", "ExtraTreesClassifier"]),
@@ -43,11 +44,13 @@ def import_forest(model: object) -> Forest:
     if (importer := _importer(model)) is None:
         raise ModelError(
             f"{type(model).__name__} is not a tree model that gpushap can read. It reads those of XGBoost, "
-            "LightGBM, CatBoost, scikit-learn and ONNX; gpushap.explain takes any other model, "
+            "LightGBM, CatBoost, scikit-learn, Spark and ONNX; gpushap.explain takes any other model, "
             "given a background."
         )
     if importer == "onnx_trees":
         return importlib.import_module("gpushap.models.onnx_trees").read_onnx(model)
+    if importer == "spark":
+        return importlib.import_module("gpushap.models.spark.reading").read_spark(model)
     if importer.startswith("sklearn") and not hasattr(sys.modules["sklearn.utils"], "get_tags"):
         raise ModelError(
             f"gpushap needs scikit-learn 1.6 or newer, and this is {sys.modules['sklearn'].__version__}"

@@ -1,0 +1,1 @@
+"""Models of Spark ML and of xgboost.spark."""
