@@ -27,7 +27,8 @@ EXAMPLES = {
     for name, page in PAGES.items()
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
-# FACET's example runs in consumers/test_facet.py and Spark's in spark/test_frames.py. shapiq needs Python 3.12.
+# FACET's example runs in consumers/test_facet.py and Spark's in spark/test_frames.py.
+# shapiq needs Python 3.12.
 OPTIONAL = ("facet", "shapiq", "torch")
 
 
