@@ -1,6 +1,7 @@
 """A client of the given Spark Connect server, which fails unless its frames and models are explained."""
 
 import sys
+from contextlib import ExitStack
 
 from numpy.testing import assert_allclose
 from pyspark.ml import Pipeline
@@ -12,7 +13,9 @@ import gpushap
 from tests.batch import shop
 from tests.spark.cluster import collected, frame_of
 
-with SparkSession.builder.remote(sys.argv[1]).getOrCreate() as spark:
+with ExitStack() as stack:
+    spark = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
+    stack.callback(spark.stop)
     table = shop.table(100)
     frame, X = frame_of(spark, table.assign(label=shop.target(table))), table[shop.FEATURES]
     assert "connect" in type(frame).__module__
