@@ -10,7 +10,8 @@ import numpy as np
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.cpu.lanes import converted, filled, in_range, item, load, put, store, where
 from gpushap_kernels.cpu.routing import goes_left
-from gpushap_kernels.jit import helper, kernel
+from gpushap_kernels.cpu.squares import SIDE, transpose_pair
+from gpushap_kernels.jit import compact, helper, kernel
 from gpushap_kernels.plans.readout import Readout
 from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH
 
@@ -71,21 +72,35 @@ def flush(recent: Array, sums: Array, first: int, count: int) -> None:
 
 def read_out(sums: Array, readout: Readout, adds: bool, out: Array) -> None:
     """Writes the lines of the result, or with `adds` adds to them."""
-    _read_out(sums, *readout, adds, np.zeros(16), out)
+    _read_out(sums, *readout, adds, np.zeros(16 * SIDE), out)
 
 
 @kernel
 def _read_out(
-    sums: Array, start: Array, source: Array, weight: Array, adds: bool, line: Array, out: Array
+    sums: Array, start: Array, source: Array, weight: Array, adds: bool, tile: Array, out: Array
 ) -> None:
+    compact()
     lanes, width = sums.shape[2], out.shape[1]
     for first in range(0, len(out), 16):
         own, rows = first // lanes * sums.shape[1] * lanes + first % lanes, len(out) - first
-        for entry in range(width):
-            total = filled(load(line, 0, 16), 0)
-            for i in range(item(start, entry), item(start, entry + 1)):
-                total = total + load(sums, own + item(source, i) * lanes, 16) * item(weight, i)
-            store(line, 0, total)
+        for entry in range(0, width, SIDE):
+            count = SIDE if width - entry > SIDE else width - entry
+            for k in range(count):
+                total = filled(load(tile, 0, 16), 0)
+                for i in range(item(start, entry + k), item(start, entry + k + 1)):
+                    total = total + load(sums, own + item(source, i) * lanes, 16) * item(weight, i)
+                store(tile, 16 * k, total)
+            transpose_pair(tile)
             for row in range(16 if rows > 16 else rows):
-                at = (first + row) * width + entry
-                put(out, at, item(out, at) + item(line, row) if adds else item(line, row))
+                at, line = (first + row) * width + entry, (row & 7) * 16 + (row & 8)
+                if count == SIDE:
+                    found = load(tile, line, SIDE)
+                    found = converted(load(out, at, SIDE), np.float64) + found if adds else found
+                    store(out, at, converted(found, out.dtype))
+                    continue
+                for k in range(count):
+                    put(
+                        out,
+                        at + k,
+                        item(out, at + k) + item(tile, line + k) if adds else item(tile, line + k),
+                    )

@@ -10,12 +10,9 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from gpushap_kernels.cpu.lanes import INT32, REGISTER_BYTES, Typed, Vector, address
+from gpushap_kernels.cpu.squares import SIDE, shuffled, transposed
 
-_SIDE = 8  # the sums in an entry, and the rows that are transposed together
 _PREFETCHED = 16  # bytes of a later table, for each row
-_ZIPS = ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15))
-_PAIRS = ((0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
-_HALVES = ((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
 
 
 @intrinsic
@@ -28,9 +25,9 @@ def add_run(
     places[3 t + 2] are brought into the cache. The rows are rounded up to a multiple of 8 or 16.
     """
     squares = (
-        2 if 2 * _SIDE * entries.dtype.bitwidth <= REGISTER_BYTES * 8 else 1
+        2 if 2 * SIDE * entries.dtype.bitwidth <= REGISTER_BYTES * 8 else 1
     )  # side by side in a register
-    entry_kind, kind = Vector(entries.dtype, _SIDE).llvm, Vector(entries.dtype, _SIDE * squares).llvm
+    entry_kind, kind = Vector(entries.dtype, SIDE).llvm, Vector(entries.dtype, SIDE * squares).llvm
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def at(array: int, position: Any) -> Any:
@@ -48,8 +45,8 @@ def add_run(
             context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (2, 4)
         )
         number = n_rows.type
-        starts = [at(5, item(6, number(k))) for k in range(_SIDE)]
-        totals = [cgutils.alloca_once(builder, kind) for _ in range(_SIDE)]
+        starts = [at(5, item(6, number(k))) for k in range(SIDE)]
+        totals = [cgutils.alloca_once(builder, kind) for _ in range(SIDE)]
 
         def look_up(t: Any, row: Any) -> list[Any]:
             table, line, later = (item(1, builder.mul(t, number(3)), i) for i in range(3))
@@ -62,8 +59,7 @@ def add_run(
             if squares == 1:
                 return loaded
             return [
-                _shuffled(builder, loaded[r], loaded[r + _SIDE], list(range(kind.count)))
-                for r in range(_SIDE)
+                shuffled(builder, loaded[r], loaded[r + SIDE], list(range(kind.count))) for r in range(SIDE)
             ]
 
         with cgutils.for_range_slice(builder, number(0), n_rows, number(kind.count)) as (row, _):
@@ -73,7 +69,7 @@ def add_run(
                 for total, entry in zip(totals, look_up(t, row), strict=True):
                     builder.store(builder.fadd(builder.load(total), entry), total)
             for start, added in zip(
-                starts, _transposed(builder, list(map(builder.load, totals))), strict=True
+                starts, transposed(builder, list(map(builder.load, totals))), strict=True
             ):
                 line = vector(start, row, kind)
                 builder.store(builder.fadd(builder.load(line, align=1, typ=kind), added), line, align=1)
@@ -89,24 +85,3 @@ def _prefetch(builder: Any, table: Any, row: Any, rows: int) -> None:
     first = builder.gep(first, [builder.mul(row, row.type(_PREFETCHED))])
     for line in range(0, _PREFETCHED * rows, 64):
         builder.call(hint, [builder.gep(first, [INT32(line)]), INT32(0), INT32(3), INT32(1)])
-
-
-def _shuffled(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(picks))(picks))
-
-
-def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Each square of eight by eight."""
-
-    def mixed(a: Any, b: Any, order: tuple[int, ...]) -> Any:
-        picks = [
-            at + i % _SIDE + i // _SIDE * a.type.count for at in range(0, a.type.count, _SIDE) for i in order
-        ]
-        return _shuffled(builder, a, b, picks)
-
-    def within_halves(four: list[Any]) -> list[Any]:
-        zipped = [(mixed(four[0], four[1], order), mixed(four[2], four[3], order)) for order in _ZIPS]
-        return [mixed(a, b, order) for a, b in zipped for order in _PAIRS]
-
-    halves = list(zip(within_halves(rows[:4]), within_halves(rows[4:]), strict=True))
-    return [mixed(a, b, order) for order in _HALVES for a, b in halves]
