@@ -132,6 +132,15 @@ def filled(_: Any, like: Any, scalar: Any) -> Typed:
 
 
 @intrinsic
+def repeated(_: Any, like: Any, word: Any) -> Typed:
+    """A vector of the type of `like`, whose bits are those of an int32 again and again: just a load."""
+    words = like.width * like.element.bitwidth // 32
+    return like(like, types.int32), lambda c, builder, s, args: builder.bitcast(
+        broadcast(builder, args[1], words), like.llvm
+    )
+
+
+@intrinsic
 def converted(_: Any, vector: Any, dtype: Any) -> Typed:
     """Floats as another type of float, or integers that are not negative as another type of integer."""
     result, is_float = Vector(dtype.dtype, vector.width), isinstance(vector.element, types.Float)

@@ -18,14 +18,27 @@ from gpushap_kernels.cpu.lanes import (
     item,
     load,
     put,
+    repeated,
     store,
     where,
 )
 from gpushap_kernels.cpu.permutes import look_up
 from gpushap_kernels.cpu.tracing import LANES
 from gpushap_kernels.jit import compact, helper, kernel
-from gpushap_kernels.plans.patterns import END, SUM, WIDE, Rounds
-from gpushap_kernels.plans.tables import IF_LEFT, IF_RIGHT, TablePlan
+from gpushap_kernels.plans.patterns import (
+    ADDED,
+    END,
+    FIRST_CODE,
+    KEPT,
+    MOVE_FIELDS,
+    N_CODES,
+    READ,
+    SUM,
+    WIDE,
+    WRITE,
+    Rounds,
+)
+from gpushap_kernels.plans.tables import TablePlan
 
 _FEW_ROWS = 8  # these are looked up one by one, with the same result; at most 16
 _PASS = 64  # rows whose totals stay in registers together
@@ -78,19 +91,11 @@ def _trace(
     for at in range(0, len(stack), LANES):
         store(lines, at, load(stack, at, LANES))
     for s in range(first, end):
-        column, low, width = range_test(steps, s, sets, codes, rows)
-        if_left, if_right = (
-            item(steps, s * steps.shape[1] + IF_LEFT),
-            item(steps, s * steps.shape[1] + IF_RIGHT),
-        )
-        flip = if_left == 0  # in unsigned arithmetic, the codes that go right are a range too
-        changes = in_range(load(codes, column, LANES), low + flip * width, width - 2 * flip * width)
-        above, amount = load(lines, item(moves, 3 * s), LANES), if_left | if_right
-        store(
-            lines,
-            item(moves, 3 * s + 1),
-            where(changes, (above & ~(amount & item(moves, 3 * s + 2))) + amount, above),
-        )
+        code, at = load(codes, range_test(steps, s, sets, codes, rows)[0], LANES), s * MOVE_FIELDS
+        low, width = repeated(code, item(moves, at + FIRST_CODE)), repeated(code, item(moves, at + N_CODES))
+        above = load(lines, item(moves, at + READ), LANES)
+        changed = (above & repeated(code, item(moves, at + KEPT))) + repeated(code, item(moves, at + ADDED))
+        store(lines, item(moves, at + WRITE), where(in_range(code, low, width), changed, above))
     for at in range(0, len(stack), LANES):
         store(stack, at, load(lines, at, LANES))
 

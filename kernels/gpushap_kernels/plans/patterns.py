@@ -11,9 +11,13 @@ import numpy as np
 
 from gpushap_kernels.arrays import Array
 from gpushap_kernels.plans.clusters import PIECE
+from gpushap_kernels.plans.routing import IN_SET
 
 WIDE = 5  # the class of look-ups that are too wide to permute; the others have at most 4 + class bits
 END, SUM = 6, 7  # a round's fields, after the start of each class
+# A move reads a line and writes one. In between, a row whose code is among N_CODES from FIRST_CODE has its
+# index changed to (index & KEPT) + ADDED. These four are repeated in the index's type to fill 32 bits.
+READ, WRITE, FIRST_CODE, N_CODES, KEPT, ADDED, MOVE_FIELDS = range(7)
 _CACHED_BYTES = 512 << 10
 LINE = 256  # the indices of one cluster for a block of rows
 _LOOK_UPS_PER_SUM = 48  # in a stretch, at least: each round ends in a flush to float64
@@ -25,15 +29,24 @@ class Rounds(NamedTuple):
     rounds: Array  # (rounds, 8): places in `look_ups`, and the sum
     look_ups: Array  # (look-ups, 2) uint32: where its entries and its cluster's indices start
     places: Array  # of each look-up's sum among the tables' targets
-    # (steps, 3) int32: where a step reads and writes among the lines, which are the stack and then a
-    # stretch's clusters, and -1 if it sets a bit or 0 if it adds
-    moves: Array
+    moves: Array  # (steps, MOVE_FIELDS) int32. The lines are the stack and then a stretch's clusters.
     n_lines: int
 
 
+class Steps(NamedTuple):
+    """The fields of a `TablePlan`'s steps, and what else their moves depend on."""
+
+    low: Array
+    width: Array
+    source: Array
+    if_left: Array
+    if_right: Array
+    is_own: Array
+    largest: int
+
+
 def sort_look_ups(
-    source: Array,
-    is_own: Array,
+    steps: Steps,
     first_step: Array,
     targets: Array,
     cluster: Array,
@@ -43,7 +56,7 @@ def sort_look_ups(
     itemsize: int,
     most_bits: int,
 ) -> Rounds:
-    """From two arrays over steps, each cluster's first step, and four over tables. `n_sums` is spare."""
+    """From each cluster's first step, and four arrays over tables. `n_sums` is spare."""
     first_table = np.flatnonzero(np.diff(cluster, prepend=-1))
     count = (targets < n_sums).sum(axis=1)
     before = np.minimum(
@@ -59,18 +72,7 @@ def sort_look_ups(
     order = np.argsort(key.astype(np.min_scalar_type(key.max())), kind="stable")
     place, key = place[order], key[order]
     table = place // PIECE
-    line = np.arange(len(stretch)) - first_cluster[stretch] + source.max() + 2
-    # A cluster's own steps follow one another in its line, and so does the last step down to it.
-    own_line = line.repeat(np.diff(first_step))
-    ends_in_line = is_own | np.append(is_own[1:], False)
-    ends_in_line[first_step[1:] - 1] = True
-    is_chained = is_own.copy()
-    is_chained[first_step[:-1]] = False
-    moves = (
-        np.where(is_chained, own_line, source) * LINE,
-        np.where(ends_in_line, own_line, source + 1) * LINE,
-        is_own - 1,
-    )
+    line = np.arange(len(stretch)) - first_cluster[stretch] + steps.source.max() + 2
     look_ups = np.stack([start[table] + place % PIECE * size[table], line[cluster[table]] * LINE], axis=1)
 
     begins = (np.diff(key // 8, prepend=-1) > 0) | (np.arange(len(key)) % _LONGEST_ROUND == 0)
@@ -86,6 +88,27 @@ def sort_look_ups(
         rounds,
         look_ups.astype(np.uint32),
         place.astype(np.uint32),
-        np.stack(moves, axis=1).astype(np.int32),
+        _moves(steps, first_step, line),
         int(line.max()) + 1,
     )
+
+
+def _moves(steps: Steps, first_step: Array, line: Array) -> Array:
+    """A cluster's own steps follow one another in its line, and so does the last step down to it."""
+    is_own, own_line = steps.is_own, line.repeat(np.diff(first_step))
+    ends_in_line = is_own | np.append(is_own[1:], False)
+    ends_in_line[first_step[1:] - 1] = True
+    is_chained = is_own.copy()
+    is_chained[first_step[:-1]] = False
+    moves = np.empty((MOVE_FIELDS, len(is_own)), np.uint32)
+    moves[READ] = np.where(is_chained, own_line, steps.source) * LINE
+    moves[WRITE] = np.where(ends_in_line, own_line, steps.source + 1) * LINE
+
+    # A set's answer is a code of 1 for left. In unsigned arithmetic, the codes that go right are a range too.
+    low, width = np.where(steps.width == IN_SET, 1, [steps.low, steps.width])
+    moves[FIRST_CODE : N_CODES + 1] = np.where(steps.if_left == 0, [low + width, -width], [low, width])
+    moves[ADDED] = steps.if_left | steps.if_right
+    moves[KEPT] = ~(moves[ADDED] * ~is_own)  # a step down sets a bit, which may be set already
+    all_ones = np.iinfo(np.min_scalar_type(steps.largest)).max
+    moves[FIRST_CODE:] = (moves[FIRST_CODE:] & all_ones) * (0xFFFFFFFF // all_ones)
+    return moves.T.copy().view(np.int32)

@@ -20,8 +20,8 @@ from gpushap_kernels.arrays import Array
 from gpushap_kernels.plans.clusters import AMOUNT, PIECE, Cut
 from gpushap_kernels.plans.game import END, OUTPUT, ROOT, Game, Sums
 from gpushap_kernels.plans.paths import spread
-from gpushap_kernels.plans.patterns import Rounds, sort_look_ups
-from gpushap_kernels.plans.routing import IN_SET, WIDTH
+from gpushap_kernels.plans.patterns import Rounds, Steps, sort_look_ups
+from gpushap_kernels.plans.routing import IN_SET, LOW, WIDTH
 from gpushap_kernels.plans.runs import Runs, pack_runs
 
 SOURCE, IF_LEFT, IF_RIGHT = range(3, 6)  # a step's fields follow the three of its split's test
@@ -93,11 +93,11 @@ def lay_out_tables(game: Game, sums: Sums, cut: Cut, chosen: Array, itemsize: in
         columns = np.arange(game.columns, dtype=np.int32)[:, None]
         return np.where(firsts[:, None] < 0, sums.size, firsts[:, None] + columns).reshape(-1, PIECE)
 
+    largest = max(int(clusters[:, SIZE].max()) - 1, game.routing.columns.largest_code)
     order: Runs | Rounds
     if permuted_bits:
         order = sort_look_ups(
-            steps[:, SOURCE],
-            is_own > 0,
+            Steps._make([*steps[:, LOW:].T, is_own > 0, largest]),
             clusters[:, FIRST_STEP],
             for_each_column(own),
             cluster.repeat(game.columns),
@@ -120,6 +120,6 @@ def lay_out_tables(game: Game, sums: Sums, cut: Cut, chosen: Array, itemsize: in
         np.empty(0),
         np.searchsorted(part[first], np.arange(len(parts) + 1)),
         int(paths.depth[roots].max()) + 1,
-        max(int(clusters[:, SIZE].max()) - 1, game.routing.columns.largest_code),
+        largest,
         bool((steps[:, WIDTH] == IN_SET).any()),
     )
