@@ -31,8 +31,8 @@ _LANES = {
     InterventionalPlan: interventional.LANES,
 }
 _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
-_PATTERN_BATCH_ROWS = 8192  # tables are large, so they take more rows
-_CACHED_ROW_BYTES = 2 << 20  # cluster tables only as many as stay in cache, since each run returns to them
+_CACHED_ROW_BYTES = 2 << 20  # tables take more rows while those stay in the cache
+_PATTERN_BATCH_ROWS = 8192  # pattern tables up to this many, while the rows are smaller than the tables
 _BATCH_BYTES = 16 << 20
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
 _LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
@@ -117,8 +117,9 @@ def _sizes(
     fair_share = -(-n_rows // (threads * lanes)) * lanes
     most: float = _BATCH_ROWS
     if isinstance(plan, TablePlan):
-        is_clustered = isinstance(plan.order, Runs)
-        most = max(most, _CACHED_ROW_BYTES / row_bytes) if is_clustered else _PATTERN_BATCH_ROWS
+        most = max(most, _CACHED_ROW_BYTES / row_bytes)
+        if not isinstance(plan.order, Runs):
+            most = min(max(most, plan.entries.nbytes / row_bytes), _PATTERN_BATCH_ROWS)
     batch = in_lanes(min(most, _BATCH_BYTES / row_bytes, _LONGEST_CYCLES / cost, fair_share))
     wanted = min(_TASK_CYCLES / cost, _BATCH_BYTES / (8 * game.trees.n_features), fair_share / 4)
     return batch, max(int(wanted) // batch, 1) * batch

@@ -56,7 +56,7 @@ class Clusters(NamedTuple):
             return self.tables * (LOOK_UP * itemsize / 4)
         bits = np.maximum(np.frexp(self.size - 1)[1], 4)
         widths = np.arange(bits.max(initial=0) + 1)
-        permute = itemsize * (0.025 + 2.0**widths * itemsize / 8192)
+        permute = itemsize * 0.033 * np.maximum(2.0**widths * itemsize / 128, 1)  # each reads two registers
         each = np.where(widths <= self.permuted_bits, permute, 1.5 + widths / 8)
         return _TRACE + self.n_slots * each[bits]
 
