@@ -36,12 +36,12 @@ def judge(contender: Contender, outcome: Timing | str, ours: Timing) -> Result:
 
 
 def as_text(results: Sequence[Result], n_rows: int) -> str:
-    lines = [f"{'library':<20}{'rows a second':>14}{'time':>10}{'rows run':>10}{'difference':>12}"]
+    lines = [f"{'library':<20}{'rows a second':>14}{'time':>13}{'rows run':>10}{'difference':>12}"]
     for result in results:
         line = f"{f'{result.name} {result.version}':<20}"
         if result.seconds is not None:
             difference = "" if result.difference is None else f"{result.difference:.0e}"
-            line += f"{n_rows / result.seconds:>14,.0f}{result.ratio:>9,.1f}x"
+            line += f"{n_rows / result.seconds:>14,.0f}{result.ratio:>12,.1f}x"
             line += f"{result.rows_run:>10,}{difference:>12}"
         lines.append(f"{line}  {result.fault or ''}".rstrip())
     return "\n".join(lines)

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from gpushap.cli.benchmark import benchmark
 from gpushap.comparison import contenders, trial
 from gpushap.comparison.contenders import Contender, Task
-from gpushap.comparison.results import judge
+from gpushap.comparison.results import Result, as_text, judge
 from gpushap.comparison.trial import Timing, run_trial
 
 TASK = Task(None, pd.DataFrame({"a": np.arange(10.0)}), n_outputs=1, threads=1)
@@ -97,3 +97,15 @@ def test_the_command_compares_a_model_file_with_its_library(tmp_path, monkeypatc
         None,
     )
     assert theirs["difference"] < 1e-5
+
+
+def test_the_columns_stay_apart_for_a_peer_that_is_a_million_times_slower():
+    slow = Result("shap", "1.0", 40.0, 120, 1_234_567.0, 2e-7)
+    assert as_text([slow], 200).splitlines()[1].split() == [
+        "shap",
+        "1.0",
+        "5",
+        "1,234,567.0x",
+        "120",
+        "2e-07",
+    ]
