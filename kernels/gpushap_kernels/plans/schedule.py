@@ -34,6 +34,8 @@ SMALL_BYTES = 128 << 20
 # win in the end, and in choosing a route the smaller number keeps a modest call from waiting on them.
 TYPICAL_BATCH, TYPICAL_BATCH_WITH_BACKGROUND = 20_000, 4000
 _MIXING_GAIN = 1.1
+# With more players than this, few cluster tables share their sums. Runs are short, and cost this much more.
+_SHARING_PLAYERS, _SHORT_RUNS = 4 * PIECE, 1.3
 _JOINT_COST = 4  # times that of a walk through plain splits
 
 Plan: TypeAlias = TablePlan | WalkPlan | InterventionalPlan
@@ -222,7 +224,10 @@ def _cheapest_tables(
         costs = _table_costs(game, cut, machine.dtype, reference)
         typical = costs.look_up + costs.whole / TYPICAL_BATCH
         choices.append((cut, costs, np.where(costs.nbytes <= MOST_TABLE_BYTES, typical, np.inf)))
-    cut, costs, typical = min(choices, key=lambda choice: np.minimum(choice[2], other_cost).sum())
+    runs = _SHORT_RUNS if len(game.players) > _SHARING_PLAYERS else 1
+    cut, costs, typical = min(
+        choices, key=lambda own: np.minimum(own[2] * (1 if own[0].permuted_bits else runs), other_cost).sum()
+    )
     if reference is not None:
         typical += costs.whole / TYPICAL_BATCH_WITH_BACKGROUND - costs.whole / TYPICAL_BATCH
     return cut, costs, typical
