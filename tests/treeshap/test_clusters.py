@@ -68,3 +68,22 @@ def test_a_run_holds_each_of_its_tables_sums_in_that_tables_place(seed):
     np.testing.assert_array_equal(
         np.searchsorted(runs.window_start, run, "right") - 1, cluster[runs.table] // WINDOW
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cluster_has_a_slot_for_each_player_above_or_within_it(seed):
+    rng = np.random.default_rng(seed)
+    forest = as_forest([random_tree(rng, 12, 9, 1, False) for _ in range(4)], 12)
+    game = make_game(forest.trees, forest.routing, np.arange(12))
+    paths, sums = game.paths, make_sums(len(game.players), 1, np.empty((0, 2), int))
+
+    def above(node):
+        up = paths.parent[node]
+        return set() if up < 0 else {paths.player[up]} | above(up)
+
+    def within(node):
+        left = paths.left[node]
+        return set() if left < 0 else {paths.player[node]} | within(left) | within(left + 1)
+
+    cut = Subtrees(game, sums, 16).cheapest_cut(20_000)
+    assert cut.n_slots.tolist() == [len(above(root) | within(root)) for root in cut.root]

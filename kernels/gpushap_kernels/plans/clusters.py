@@ -66,6 +66,7 @@ class Cut(NamedTuple):
     first_table: Array  # of each cluster, for one value column
     slots: Array  # (tables, PIECE) int32, padded with -1
     digits: Array  # (nodes, 3) int32, for the splits within clusters
+    number: Array  # (nodes,) int32: of the cluster whose root a node is, or -1
 
 
 class Subtrees:
@@ -114,13 +115,23 @@ class Subtrees:
             rank = np.where(slots < 0, len(commonest) - 1, np.argsort(commonest[:-1])[slots])
             keys = np.sort(start.repeat(padded) * len(commonest) + rank)
             slots = commonest[keys % len(commonest)].astype(np.int32)
-        return Cut(cut, start // PIECE, slots.reshape(-1, PIECE), digits)
+        number = np.full(len(digits), -1, np.int32)
+        number[cut.root] = np.arange(len(cut.root))
+        return Cut(cut, start // PIECE, slots.reshape(-1, PIECE), digits, number)
 
     def _measure(self, roots: Array, slot_start: Array, slots: Array, digits: Array) -> Array:
         paths, sums, found = self._paths, self._sums, np.zeros((len(roots), 3), np.int64)
         bits = np.minimum(paths.distinct[roots], self._most_bits + 1).astype(np.int64)
         most = np.where(bits > self._most_bits, 0, np.clip(8 << bits, _LARGEST_JOIN, 1 << self._most_bits))
-        tree = paths.tour, paths.left, paths.parent, paths.player, paths.distinct, *self._splits
+        tree = (
+            paths.tour,
+            paths.left,
+            paths.parent,
+            paths.player,
+            paths.previous,
+            paths.distinct,
+            *self._splits,
+        )
         scratch = *np.empty((2, len(paths.left)), np.int64), np.full(sums.n_slots, -1)
         pairs = sums if len(sums.partner) else None
         _measure(roots, most, tree, pairs, scratch, slot_start, slots, digits, found)
@@ -141,13 +152,13 @@ def _measure(
 ) -> None:
     """Finds each subtree's size, slots and leaves, unless its size exceeds `most`. `digits` may be empty."""
     compact()
-    tour, left, parent, player, distinct, entered, chain, threshold = tree
+    tour, left, parent, player, previous, distinct, entered, chain, threshold = tree
     # `members` gets a subtree's splits and then those above it, and `tests` its splits that repeat no other.
     members, tests, seen = scratch
     for c in range(len(roots)):
         root, limit = item(roots, c), item(most, c)
         size = stride = 1 << item(distinct, root) if limit else 1
-        event, n_members, n_slots = item(entered, root), 0, 0
+        event, n_members = item(entered, root), 0
         n_tests: Any = np.int64(0)  # a literal would have Numba compile the helper twice
         while item(tour, event) != ~root and size <= limit:
             node, event = np.int64(item(tour, event)), event + 1
@@ -172,13 +183,16 @@ def _measure(
             put(digits, 3 * node + PERIOD, own * radix)
             put(digits, 3 * node + LIMIT, own * rank)
 
-        node = item(parent, root)
+        # Where players are only counted, the number of those above is known, and so is who is new below.
+        counts = pairs is None and not len(digits)
+        node, n_slots = np.int64(-1 if counts else item(parent, root)), item(distinct, root) * counts
         while node >= 0:
             put(members, n_members, node)
             node, n_members = item(parent, node), n_members + 1
         for m in range(n_members):
             other = item(members, m)
-            own = slot = item(player, other)
+            own = item(player, other)
+            slot = -1 if counts and item(previous, item(left, other)) >= 0 else own
             while other >= 0:
                 if slot >= 0 and item(seen, slot) != c:
                     put(seen, slot, c)

@@ -50,9 +50,7 @@ def lay_out_tables(game: Game, sums: Sums, cut: Cut, chosen: Array, itemsize: in
     paths, parts = game.paths, game.parts[chosen]
     part, place = spread(2 * (parts[:, END] - parts[:, ROOT]))
     events = paths.tour[2 * parts[part, ROOT] + place]
-    is_entry = events >= 0
-    number = np.full(len(paths.left), -1, np.int32)
-    number[cut.clusters.root] = np.arange(len(cut.clusters.root))
+    is_entry, number = events >= 0, cut.number
     is_root, permuted_bits = number[np.where(is_entry, events, ~events)] >= 0, cut.clusters.permuted_bits
     is_inside = np.cumsum(np.where(is_entry, 1, -1) * is_root)[is_entry] > 0
     nodes, part, is_root = events[is_entry], part[is_entry], is_root[is_entry]
