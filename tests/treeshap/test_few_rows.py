@@ -97,3 +97,27 @@ def test_millions_of_listed_categories_are_planned_in_less_memory_than_they_take
     assert peak < forest.trees.set_codes.nbytes
     rows = np.arange(8000.0)[:, None]
     np.testing.assert_array_equal(forest.raw_output(rows)[:, 0], (2 - listed).sum(axis=0))
+
+
+@pytest.mark.parametrize("has_background", [False, True])
+def test_threads_that_share_out_the_sections_change_no_bit(has_background, builds, monkeypatch):
+    _, forest, rows, _ = job(2, n_outputs=2)
+    monkeypatch.setattr(schedule, "SECTION_BYTES", 1)
+    monkeypatch.setattr(schedule, "_choose", lambda costs, _: np.isfinite(costs))
+    monkeypatch.setattr(schedule.Deferral, "serves", lambda _, n_rows: n_rows < len(rows))
+    explainer = TreeExplainer(forest, rows[-40:] if has_background else None, device="cpu", n_jobs=2)
+    few = explainer.shap_values(rows[:3])
+    assert not builds
+    np.testing.assert_array_equal(few, explainer.shap_values(rows)[:3])
+    assert len(builds) > 2
+
+
+@pytest.mark.parametrize("compiled", [[64], [32, 64]])
+def test_float32_rows_beside_a_threshold_go_the_same_way_in_either_kernel(compiled, monkeypatch):
+    monkeypatch.setattr("gpushap_kernels.cpu.routing._compiled_widths", lambda: compiled)
+    cuts = np.array([-0.1, 0, 1e-45, 0.1, 1, 2.0**24 + 1])
+    stump = {"left": [1, -1, -1], "right": [2, -1, -1], "feature": [0] * 3, "cover": [2, 1, 1]}
+    trees = [Tree(**stump, threshold=[cut] * 3, value=[0, 1, 0], output=k) for k, cut in enumerate(cuts)]
+    near = cuts.astype(np.float32)
+    x = np.concatenate([near, np.nextafter(near, np.inf), np.nextafter(near, -np.inf)])[:, None]
+    np.testing.assert_array_equal(as_forest(trees, 1, len(cuts)).raw_output(x), x.astype(float) <= cuts)

@@ -1,5 +1,7 @@
 """Codes from a matrix, and the forest's prediction from codes. See `plans.routing`."""
 
+from typing import Any, cast
+
 import numpy as np
 
 from gpushap_kernels.arrays import Array
@@ -21,6 +23,7 @@ from gpushap_kernels.plans.routing import COLUMN, IN_SET, LOW, WIDTH, Columns, R
 
 _SEARCH_ROWS = 64
 _SCANNED_BYTES = 640  # up to here, comparing a vector with every cut beats a binary search
+_WIDENED_CELLS = 1 << 14  # widening so few values to float64 beats a compilation, and changes no code
 _WALKING_ROWS, _TILE_ROWS = 32, 512
 
 
@@ -33,6 +36,8 @@ def encode_blocks(columns: Columns, matrix: Array, lanes: int) -> Array:
     """The same in the layout of `cpu.blocks`, for lanes that are a multiple of 16."""
     codes = aligned_empty((max(-(-len(matrix) // lanes), 1), len(columns.feature) + 1, lanes), np.int32)
     codes[-1] = codes[:, -1] = 0
+    if matrix.size <= _WIDENED_CELLS and _compiled_widths() == [64]:
+        matrix = matrix.astype(np.float64, copy=False)
     if matrix.size:
         if min(matrix.strides) < 0 or not matrix.flags.aligned:
             matrix = matrix.copy()
@@ -44,6 +49,10 @@ def encode_blocks(columns: Columns, matrix: Array, lanes: int) -> Array:
         scratch = aligned_zeros((_SEARCH_ROWS,), matrix.dtype), aligned_zeros((_SEARCH_ROWS,), np.int32)
         _search(memory, len(matrix), down, across, *columns[:3], cuts, *scratch, codes)
     return codes
+
+
+def _compiled_widths() -> list[int]:
+    return [signature[0].dtype.bitwidth for signature in cast(Any, _search).signatures]
 
 
 def predict(trees: Ensemble, routing: Routing, codes: Array) -> Array:

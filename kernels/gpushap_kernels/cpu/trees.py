@@ -34,6 +34,7 @@ _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
 _CACHED_ROW_BYTES = 2 << 20  # tables take more rows while those stay in the cache
 _PATTERN_BATCH_ROWS = 8192  # pattern tables up to this many, while the rows are smaller than the tables
 _BATCH_BYTES = 16 << 20
+_FEW_ROWS = 4  # up to here, threads share out the sections whose entries are worked out for each row
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
 _LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
 
@@ -59,8 +60,19 @@ def explain(
         if any(s.term is not None for s in schedule.sections)
         else None
     )
-    for number, section in enumerate(schedule.sections if rows.n_rows else ()):
-        deferral = section.deferred(rows.n_rows)
+    deferrals = [section.deferred(rows.n_rows) for section in schedule.sections if rows.n_rows]
+    if rows.n_rows <= _FEW_ROWS and len(deferrals) >= threads > 1 and all(deferrals):
+        matrix = rows.matrix(0, rows.n_rows)
+
+        def sums_of(own: tuple[Section, Any]) -> Array:
+            return _add_up(schedule, own[0], own[1].tables, rescale, raw, 1, matrix, 0)
+
+        tasks = list(zip(schedule.sections, deferrals, strict=True))
+        for number, sums in enumerate(in_threads(sums_of, tasks, threads)):
+            read_out(sums, readout, number > 0, out)
+        advance(rows.n_rows)
+        return out
+    for number, (section, deferral) in enumerate(zip(schedule.sections, deferrals, strict=False)):
         plan, cost = (deferral.tables, deferral.row_cost) if deferral else (section.plan(), section.cost)
         batch, task = _sizes(schedule, section, plan, cost, rows.n_rows, threads)
         add_up = functools.partial(
