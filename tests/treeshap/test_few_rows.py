@@ -102,8 +102,11 @@ def test_millions_of_listed_categories_are_planned_in_less_memory_than_they_take
 @pytest.mark.parametrize("has_background", [False, True])
 def test_threads_that_share_out_the_sections_change_no_bit(has_background, builds, monkeypatch):
     _, forest, rows, _ = job(2, n_outputs=2)
+    monkeypatch.setattr("gpushap_kernels.cpu.trees._SHARED_CYCLES", 0)
     monkeypatch.setattr(schedule, "SECTION_BYTES", 1)
-    monkeypatch.setattr(schedule, "_choose", lambda costs, _: np.isfinite(costs))
+    monkeypatch.setattr(
+        schedule, "_choose", lambda costs, _: np.isfinite(costs) & (np.arange(len(costs)) > 2)
+    )
     monkeypatch.setattr(schedule.Deferral, "serves", lambda _, n_rows: n_rows < len(rows))
     explainer = TreeExplainer(forest, rows[-40:] if has_background else None, device="cpu", n_jobs=2)
     few = explainer.shap_values(rows[:3])

@@ -18,7 +18,7 @@ from gpushap_kernels.cpu.threads import in_threads, row_slices
 from gpushap_kernels.plans.interventional import InterventionalPlan
 from gpushap_kernels.plans.readout import Readout
 from gpushap_kernels.plans.runs import Runs
-from gpushap_kernels.plans.schedule import Machine, Plan, Rescale, Rows, Schedule, Section
+from gpushap_kernels.plans.schedule import Deferral, Machine, Plan, Rescale, Rows, Schedule, Section
 from gpushap_kernels.plans.table_values import Tables
 from gpushap_kernels.plans.tables import TablePlan
 from gpushap_kernels.plans.walk import WalkPlan
@@ -34,7 +34,7 @@ _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
 _CACHED_ROW_BYTES = 2 << 20  # tables take more rows while those stay in the cache
 _PATTERN_BATCH_ROWS = 8192  # pattern tables up to this many, while the rows are smaller than the tables
 _BATCH_BYTES = 16 << 20
-_FEW_ROWS = 4  # up to here, threads share out the sections whose entries are worked out for each row
+_FEW_ROWS, _SHARED_CYCLES = 4, 1e7
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
 _LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
 
@@ -61,18 +61,18 @@ def explain(
         else None
     )
     deferrals = [section.deferred(rows.n_rows) for section in schedule.sections if rows.n_rows]
-    if rows.n_rows <= _FEW_ROWS and len(deferrals) >= threads > 1 and all(deferrals):
-        matrix = rows.matrix(0, rows.n_rows)
-
-        def sums_of(own: tuple[Section, Any]) -> Array:
-            return _add_up(schedule, own[0], own[1].tables, rescale, raw, 1, matrix, 0)
-
-        tasks = list(zip(schedule.sections, deferrals, strict=True))
-        for number, sums in enumerate(in_threads(sums_of, tasks, threads)):
+    tasks = list(zip(schedule.sections, deferrals, strict=False))
+    if threads > 1 and _shares_sections(tasks, rows.n_rows):
+        matrix, spare = rows.matrix(0, rows.n_rows), max(threads // len(tasks), 1)
+        plans = [(section, own.tables if own else section.plan()) for section, own in tasks]
+        found = in_threads(
+            lambda own: _add_up(schedule, *own, rescale, raw, spare, matrix, 0), plans, threads
+        )
+        for number, sums in enumerate(found):
             read_out(sums, readout, number > 0, out)
         advance(rows.n_rows)
         return out
-    for number, (section, deferral) in enumerate(zip(schedule.sections, deferrals, strict=False)):
+    for number, (section, deferral) in enumerate(tasks):
         plan, cost = (deferral.tables, deferral.row_cost) if deferral else (section.plan(), section.cost)
         batch, task = _sizes(schedule, section, plan, cost, rows.n_rows, threads)
         add_up = functools.partial(
@@ -89,6 +89,13 @@ def explain(
             advance(done * section.cost / whole_cost)
         del plan, add_up, run  # a section that is not kept must go before the next is built
     return out
+
+
+def _shares_sections(tasks: list[tuple[Section, Deferral | None]], n_rows: int) -> bool:
+    """Whether threads take a section each: the rows are too few to share, and their entries take long."""
+    if n_rows > _FEW_ROWS or len(tasks) < 2 or not all(own or section.is_kept for section, own in tasks):
+        return False
+    return sum(own.call_cost + n_rows * own.row_cost for _, own in tasks if own) > _SHARED_CYCLES
 
 
 def _sums_of_trees(schedule: Schedule, rows: Rows, threads: int) -> Array:
