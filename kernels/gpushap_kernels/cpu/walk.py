@@ -52,7 +52,8 @@ def run_walk(
     stacks = aligned_zeros((len(codes), plan.slots * plan.points * LANES), dtype)
     flags = np.full((len(codes), plan.slots), 2**64 - 1, np.uint64)
     recent = aligned_zeros(sums.shape[1:], dtype)
-    _run(plan, stretch, sets, codes, plan.values[column:], across, stacks, flags, recent, sums)
+    values = plan.values[column:] if len(plan.values) else None  # which compiles a loop without them
+    _run(plan, stretch, sets, codes, values, across, stacks, flags, recent, sums)
 
 
 def run_shared_walk(
@@ -85,7 +86,7 @@ def _run_steps(
     stop: int,
     sets: Array,
     codes: Array,
-    values: Array,
+    values: Array | None,
     across: bool,
     stack: Array,
     flags: Array,
@@ -109,7 +110,7 @@ def _run_steps(
                 store(stack, sibling + q * LANES, above * _by_state(c, at + 6 * q + 3, left, on))
             for side in range(2):
                 leaf = steps[s, VALUE + side]
-                if leaf:
+                if values is not None and leaf:
                     value = load(values, leaf, LANES) if across else filled(zero, item(values, leaf))
                     for q in range(side * points, (side + 1) * points):
                         store(stack, child + q * LANES, load(stack, child + q * LANES, LANES) * value)
@@ -152,7 +153,7 @@ def _run(
     stretch: int,
     sets: Array,
     codes: Array,
-    values: Array,
+    values: Array | None,
     across: bool,
     stacks: Array,
     flags: Array,
