@@ -34,7 +34,8 @@ _BATCH_ROWS = 2048  # a plan passes through the cache once for each batch
 _CACHED_ROW_BYTES = 2 << 20  # tables take more rows while those stay in the cache
 _PATTERN_BATCH_ROWS = 8192  # pattern tables up to this many, while the rows are smaller than the tables
 _BATCH_BYTES = 16 << 20
-_FEW_ROWS, _SHARED_CYCLES = 4, 1e7
+_FEW_ROWS = 4  # too few to share among threads, which take a section each
+_SHARED_CYCLES = 1e7  # of working out those rows' entries: less does not pay for starting the threads
 _TASK_CYCLES = 3e7  # enough to hide the hand-over to a thread
 _LONGEST_CYCLES = 1.5e9  # Ctrl-C waits for a task
 
@@ -60,8 +61,7 @@ def explain(
         if any(s.term is not None for s in schedule.sections)
         else None
     )
-    deferrals = [section.deferred(rows.n_rows) for section in schedule.sections if rows.n_rows]
-    tasks = list(zip(schedule.sections, deferrals, strict=False))
+    tasks = [(section, section.deferred(rows.n_rows)) for section in schedule.sections if rows.n_rows]
     if threads > 1 and _shares_sections(tasks, rows.n_rows):
         matrix, spare = rows.matrix(0, rows.n_rows), max(threads // len(tasks), 1)
         plans = [(section, own.tables if own else section.plan()) for section, own in tasks]
